@@ -1,0 +1,1 @@
+"""One adaptation run: recipes, stages, batches, checkpoint selection and resumable state."""

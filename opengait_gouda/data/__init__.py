@@ -1,0 +1,1 @@
+"""Sequences of silhouettes: finding them, reading them safely, and generating them."""

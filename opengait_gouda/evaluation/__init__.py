@@ -1,0 +1,1 @@
+"""Scores and reports: the only reader of identity labels."""

@@ -1,0 +1,1 @@
+"""The bundled networks, trained on generated walkers only."""

@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def opengait():
+    root = Path(os.environ.get("OPENGAIT_ROOT", "~/OpenGait")).expanduser()
+    if not (root / "opengait/main.py").is_file():
+        pytest.skip(f"no OpenGait checkout at {root}")
+    return root
