@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .adaptation.driver import adapt
+    from .driver import adapt
     from .errors import GoudaError
     from .method.criterion import stopping_criterion
     from .method.triplets import select_triplets
@@ -16,7 +16,7 @@ __all__ = ["GoudaError", "adapt", "estimate_views", "select_triplets", "stopping
 # Imported on first use, so that "gouda --help" does not wait for torch.
 _HOMES = {
     "GoudaError": ".errors",
-    "adapt": ".adaptation.driver",
+    "adapt": ".driver",
     "estimate_views": ".views.sources",
     "select_triplets": ".method.triplets",
     "stopping_criterion": ".method.criterion",

@@ -28,3 +28,11 @@ def refuse(faults: list[str], most: int = 200) -> None:
     if faults:
         rest = [f"and {len(faults) - most:,} more"] if len(faults) > most else []
         raise GoudaError("\n- ".join([f"{len(faults):,} faults:", *faults[:most], *rest]))
+
+
+class Stopped(KeyboardInterrupt):
+    """SIGTERM or Ctrl-C ended a run, after its progress was saved."""
+
+    def __init__(self, signal: int) -> None:
+        super().__init__("Stopped, with progress saved. The same command resumes the run.")
+        self.exit_code = 128 + signal

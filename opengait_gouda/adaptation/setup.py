@@ -1,0 +1,92 @@
+"""From sequences and a model to a run that is ready to start or resume."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..config import Settings
+from ..data.sequences import Sequences, survey
+from ..errors import GoudaError
+from ..run_folder import RunFolder
+from ..views.estimate import Estimate, histogram
+from ..views.sources import ESTIMATED, ViewSource
+from ..views.table import read_table, write_table
+from .encoder import Encoder
+from .recipe import PaperRecipe, Recipe
+from .target import Target, make_target
+from .together import on_first_rank
+
+RECIPES: dict[str, type[Recipe]] = {"paper": PaperRecipe}
+
+
+def make_optimizer(module: nn.Module, settings: Settings) -> torch.optim.Adam:
+    learnable = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    if not learnable:
+        raise GoudaError("The model has no parameter that requires a gradient, so there is nothing to adapt.")
+    return torch.optim.Adam(learnable, settings.lr, weight_decay=settings.weight_decay, fused=learnable[0].is_cuda or None)
+
+
+def weights_digest(module: nn.Module) -> str:
+    return _digest(value.detach().cpu().double().numpy().tobytes() for value in module.state_dict().values())
+
+
+def prepare(
+    settings: Settings,
+    sequences: Sequences,
+    subjects: Sequence[Hashable],
+    views: ViewSource | Sequence[Estimate],
+    encoder: Encoder,
+    folder: RunFolder,
+    log: Callable[[str], None],
+) -> Target:
+    """Read the target, find its views, and tie the folder to this model, data and settings."""
+    team = encoder.team
+    if settings.batch_triplets < team.size:
+        raise GoudaError(f"gouda.batch_triplets is {settings.batch_triplets}, fewer than the {team.size} processes.")
+
+    def bind(identity: dict[str, Any]) -> None:
+        on_first_rank(team, lambda: folder.bind(identity))
+
+    bind({**settings.model_dump(include=set(Settings.model_fields)), "the source model": weights_digest(encoder.module)})
+    encoder.probe(sequences.height, sequences.width)
+    found = survey(sequences, team, encoder.workers)
+    content = _digest([repr(list(sequences.names)).encode(), found.checksums.tobytes()])
+    bind({"the data": f"{len(sequences)} sequences with checksum {content}"})
+
+    if not isinstance(views, ViewSource):
+        estimates = views
+    elif views.name not in ESTIMATED:
+        log(f"Views come from {views.name}.")
+        estimates = views.views(sequences, team)
+    else:
+        table = folder.path / f"views-{views.name}-{_digest([repr((content, views.poses)).encode()])[:8]}.csv"
+        log(f"Views come from {views.name}, and are kept in {table}.")
+        if not on_first_rank(team, table.exists):
+            estimated = dict(zip(sequences.names, views.views(sequences, team)))
+            on_first_rank(team, lambda: write_table(table, estimated))
+        estimates = read_table(table, sequences.names)
+
+    target = make_target(sequences, found, estimates, subjects, settings)
+    parts = (target.train, target.held_out)
+    chosen = _digest(array.tobytes() for part in parts for array in (part.origin, part.length, part.views.numpy()))
+    bind({"the checksum of the views and held-out subjects": chosen})
+    log(
+        "{sequences:,} sequences of {subjects:,} subjects: {left_out:,} left out for an unreliable view, {turning:,} split "
+        "at turns. {train:,} adapt, and {held_out:,} of the last {held_out_subjects:,} subjects are held out.\n".format(
+            **target.counts
+        )
+        + histogram(target.train.views.tolist())
+    )
+    return target
+
+
+def _digest(pieces: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()[:16]

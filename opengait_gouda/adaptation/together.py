@@ -1,0 +1,58 @@
+"""Failing and stopping on all ranks at once, so that none is left waiting for another."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+
+from ..errors import GoudaError, Stopped
+from ..method.team import Team
+
+T = TypeVar("T")
+
+
+def on_first_rank(team: Team, action: Callable[[], T]) -> T:
+    """Run the action on rank 0, and give every rank its result or its fault."""
+    outcome: Any = None
+    if team.rank == 0:
+        try:
+            outcome = action()
+        except GoudaError as fault:
+            outcome = fault
+    outcome = team.collect(outcome)[0]
+    if isinstance(outcome, GoudaError):
+        raise outcome
+    return outcome
+
+
+class StopSignals:
+    """SIGTERM and Ctrl-C, held back until a step has ended and been saved."""
+
+    def __init__(self, team: Team) -> None:
+        self.team = team
+        self.received = 0
+        self.holding = False
+
+    @contextmanager
+    def caught(self) -> Iterator[None]:
+        in_main = threading.current_thread() is threading.main_thread()
+        before = {number: signal.signal(number, self._note) for number in (signal.SIGTERM, signal.SIGINT) if in_main}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def agreed(self, flag: bool) -> list[int]:
+        """The signal that any rank has received, or 0; and whether any rank raises the flag."""
+        return self.team.max(torch.tensor([self.received, flag])).tolist()
+
+    def _note(self, number: int, frame: object) -> None:
+        self.received = number
+        if not self.holding:  # Nothing has been learnt since the last save.
+            raise Stopped(number)

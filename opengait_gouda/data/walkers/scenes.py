@@ -1,0 +1,60 @@
+"""Whole data sets of generated walkers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .body import new_person, pose
+from .camera import Camera, film
+
+
+@dataclass(frozen=True)
+class Walk:
+    name: str  # "subject/type/view", as in OpenGait's layout.
+    frames: np.ndarray  # uint8 [t, 64, 44]
+    yaw: np.ndarray  # [t]
+    person: np.ndarray
+
+
+def walk(
+    person: np.ndarray, times: np.ndarray, yaw: np.ndarray, outfit: str, camera: Camera, rng: np.random.Generator
+) -> np.ndarray:
+    """One frame for each of `times`. A take in which the segmentation lost a whole frame is filmed again."""
+    while len(frames := film(pose(person, times, outfit, rng), yaw, camera, rng)) < len(times):
+        pass
+    return frames
+
+
+def any_camera(rng: np.random.Generator, pitch: float = 16.0, roll: float = 1.5) -> Camera:
+    """A camera drawn from the range that the bundled models were trained on."""
+    return Camera(
+        distance=rng.uniform(3, 10),
+        pitch=rng.uniform(0, pitch),
+        roll=rng.normal(0, roll),
+        stretch=rng.normal(1.0, 0.015),
+        pixels=int(rng.integers(60, 120)),
+        blur=int(rng.choice([1, 2], p=[0.8, 0.2])),
+        threshold=rng.uniform(0.33, 0.55),
+        noise=rng.uniform(0.03, 0.16),
+        holes=rng.random() if rng.random() < 0.35 else 0.0,
+        shadow=rng.uniform(0.05, 0.22) if rng.random() < 0.2 else 0.0,
+    )
+
+
+def source_walks(people: int, walks: int, frames: int, seed: int) -> Iterator[Walk]:
+    """The labelled source domain: low cameras on one side of the path, and frames spread over a stride."""
+    for number in range(people):
+        rng = np.random.default_rng([seed, number])
+        person = new_person(rng)
+        for take in range(walks):
+            outfit = rng.choice(["nm", "bg", "cl"], p=[0.66, 0.17, 0.17])
+            centre = rng.uniform(-12, 192)
+            # Passing a camera turns the apparent view, most of all from the side.
+            sweep = rng.uniform(0, 20) * np.sin(np.radians(centre))
+            yaw = centre + sweep * np.linspace(-1, 1, frames)
+            times = np.arange(frames) * 28 / frames
+            shown = walk(person, times, yaw, outfit, any_camera(rng), rng)
+            yield Walk(f"{number:05d}/{outfit}-{take:02d}/{round(centre) % 360:03d}", shown, yaw % 360, person)

@@ -1,0 +1,66 @@
+"""Label-free measures of a checkpoint: Equation 1, and whether it still tells people apart."""
+
+from __future__ import annotations
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from .angles import view_gap
+from .similarity import TILE, checked, dot, unit_rows
+from .team import Team
+
+
+def stopping_criterion(
+    embeddings: Tensor | ArrayLike, views: Tensor | ArrayLike, k: int = 5, similar_view: float = 10
+) -> float:
+    """Equation 1: how many of a sequence's k nearest neighbours have a similar view, on average.
+
+    `embeddings` is [n, c] or [n, c, p]. `views` is [n], in degrees; a sequence whose view is NaN takes no part.
+    """
+    embeddings, views = checked(embeddings, views)
+    known = views.isfinite()
+    team = Team(device=embeddings.device)
+    return float(similar_neighbours(embeddings[known], views[known], k, similar_view, team).mean())
+
+
+def similar_neighbours(embeddings: Tensor, views: Tensor, k: int, similar_view: float, team: Team) -> Tensor:
+    """The inner sum of Equation 1, for each sequence."""
+    if not 0 < k < len(views):
+        raise ValueError(f"k must be at least 1 and less than the {len(views)} sequences, but is {k}.")
+    rows, views = unit_rows(embeddings).to(team.device), views.to(team.device)
+    counts = torch.zeros(len(rows), dtype=torch.float64, device=team.device)
+    for start in team.share(range(0, len(rows), TILE)):
+        block = slice(start, start + TILE)
+        similarity = dot(rows[block], rows)
+        similarity.diagonal(start).fill_(-torch.inf)
+        kth = similarity.topk(k).values[:, -1:]
+        closer, tied = similarity > kth, similarity == kth
+        neighbours = closer | (tied & (tied.cumsum(1) <= k - closer.sum(1, keepdim=True)))
+        neighbour = neighbours.nonzero()[:, 1].view(-1, k)
+        counts[block] = (view_gap(views[block, None], views[neighbour]) < similar_view).sum(1)
+    return team.sum(counts).cpu()
+
+
+def chance_criterion(views: Tensor, k: int, similar_view: float) -> float:
+    """SC of a model whose neighbours have nothing to do with views."""
+    similar = sum(int((view_gap(block[:, None], views) < similar_view).sum()) for block in views.split(TILE))
+    return k * (similar - len(views)) / (len(views) * (len(views) - 1))
+
+
+def half_retrieval(first: Tensor, second: Tensor, views: Tensor, similar_view: float, team: Team) -> Tensor:
+    """For each sequence, the share of similar-view rivals that its own second half beats as a match for its first.
+
+    1 is perfect and 0.5 is chance. Rivals share the view, so a model cannot score by view alone.
+    A tie counts as half, and a sequence with no rival gives NaN.
+    """
+    first, second, views = unit_rows(first).to(team.device), unit_rows(second).to(team.device), views.to(team.device)
+    shares = torch.zeros(len(views), dtype=torch.float64, device=team.device)
+    for start in team.share(range(0, len(views), TILE)):
+        block = slice(start, start + TILE)
+        similarity = dot(first[block], second)
+        rivals = view_gap(views[block, None], views) < similar_view
+        rivals.diagonal(start).fill_(False)
+        wins = ((similarity.diagonal(start)[:, None] - similarity).sign() + 1) / 2
+        shares[block] = (wins * rivals).sum(1) / rivals.sum(1)
+    return team.sum(shares).cpu()

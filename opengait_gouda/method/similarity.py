@@ -1,0 +1,124 @@
+"""Cosine distance between embeddings, a tile at a time, so that memory grows linearly."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .angles import view_gap
+from .team import Team
+
+TILE = 768
+
+
+def unit_parts(embeddings: Tensor) -> Tensor:
+    """[n, c] or [n, c, p] to float32 [n, c, p] with every part of length one."""
+    return F.normalize(embeddings.float().reshape(*embeddings.shape[:2], *embeddings.shape[2:] or (1,)), dim=1)
+
+
+def unit_rows(embeddings: Tensor) -> Tensor:
+    """Rows whose dot product is the mean over parts of the per-part cosine: OpenGait's `cos` metric."""
+    parts = unit_parts(embeddings)
+    return parts.flatten(1) * parts.shape[2] ** -0.5
+
+
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b.T for matrices that need no gradient."""
+    if a.is_cpu and a.numel() * len(b) > 2**24 and torch.backends.mkldnn.is_available():
+        # As precise as torch's default BLAS, which runs at half speed on AMD processors.
+        return F.linear(a.to_mkldnn(), b.to_mkldnn()).to_dense()
+    return a @ b.T
+
+
+def checked(embeddings: Any, views: Any) -> tuple[Tensor, Tensor]:
+    """Embeddings and views as tensors; views in [0, 360), and NaN where unknown."""
+    embeddings = torch.as_tensor(embeddings).detach()
+    views = torch.as_tensor(views, dtype=torch.float64).cpu()
+    if embeddings.ndim not in (2, 3) or views.shape != embeddings.shape[:1]:
+        raise ValueError(
+            "Expected embeddings [n, c] or [n, c, p] and views [n], "
+            f"but got {list(embeddings.shape)} and {list(views.shape)}."
+        )
+    broken = ~embeddings.flatten(1).sum(1, dtype=torch.float32).isfinite()
+    if broken.any():
+        raise ValueError(f"Embeddings are not finite in rows {broken.nonzero()[:10, 0].tolist()}.")
+    return embeddings, views % 360
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Sequences of neighbouring views, in the order of their indices."""
+
+    index: Tensor
+    rows: Tensor
+    views: Tensor
+    low: float
+    high: float
+
+
+def tiles_by_view(embeddings: Tensor, views: Tensor) -> list[Tile]:
+    """Cut the sequences of known view into tiles, so that most pairs of tiles need no mask."""
+    order = views.argsort(stable=True)[: int(views.isfinite().sum())]
+    groups = [group.sort().values for group in order.split(TILE) if len(group)]
+    return [
+        Tile(group, unit_rows(embeddings[group]), views[group], float(views[group].min()), float(views[group].max()))
+        for group in groups
+    ]
+
+
+def distances(
+    tiles: list[Tile], team: Team, above: float = -1.0, below: float = 361.0
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """This rank's share of D, as (anchors, candidates, block). Each pair of tiles is multiplied once.
+
+    It is infinite on the diagonal and wherever the view gap is not strictly between `above` and `below`.
+    """
+    pairs = [(a, b) for at, a in enumerate(tiles) for b in tiles[at:]]
+    for a, b in team.share(pairs):
+        least, most = _gap_range(a, b)
+        if most <= above or least >= below:
+            continue
+        block = dot(a.rows.to(team.device), b.rows.to(team.device)).neg_().add_(1)
+        if least <= above or most >= below:
+            gap = view_gap(a.views.to(team.device)[:, None], b.views.to(team.device))
+            block.masked_fill_((gap <= above) | (gap >= below), torch.inf)
+        rows, columns = a.index.to(team.device), b.index.to(team.device)
+        if a is b:
+            yield rows, columns, block.fill_diagonal_(torch.inf)
+        else:
+            yield rows, columns, block
+            yield columns, rows, block.T
+
+
+def _gap_range(a: Tile, b: Tile) -> tuple[float, float]:
+    """Bounds on the view gaps between two tiles, of which `b` does not come first."""
+    near, far = max(b.low - a.high, 0.0), b.high - a.low
+    ends = view_gap(near, 0.0), view_gap(far, 0.0)
+    return min(ends), 180.0 if near <= 180 <= far else max(ends)
+
+
+class Best:
+    """For each anchor, the candidate with the highest score so far; among equals, the lowest index."""
+
+    def __init__(self, count: int, team: Team) -> None:
+        self.team = team
+        self.score = torch.full((count,), -torch.inf, device=team.device)
+        self.index = torch.full((count,), count, device=team.device)
+
+    def offer(self, anchors: Tensor, candidates: Tensor, scores: Tensor) -> None:
+        score, column = scores.max(dim=1)
+        index, old_score, old_index = candidates[column], self.score[anchors], self.index[anchors]
+        better = (score > old_score) | ((score == old_score) & (index < old_index))
+        self.score[anchors] = torch.where(better, score, old_score)
+        self.index[anchors] = torch.where(better, index, old_index)
+
+    def result(self) -> tuple[Tensor, Tensor]:
+        """Scores and indices over all ranks. The score is minus infinity where there was no candidate."""
+        score = self.team.max(self.score.clone())
+        index = torch.where(self.score == score, self.index, len(score))
+        return score, -self.team.max(-index)

@@ -1,0 +1,35 @@
+"""Finding the user's OpenGait."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from ..errors import GoudaError
+
+MAIN = "opengait/main.py"
+
+
+def find_checkout(given: Path | None = None) -> Path:
+    """The given folder, else OPENGAIT_ROOT, else the working directory if it is a checkout, else ~/OpenGait."""
+    named = given or os.environ.get("OPENGAIT_ROOT") or ("." if Path(MAIN).is_file() else "~/OpenGait")
+    root = Path(named).expanduser().absolute()
+    if not (root / MAIN).is_file():
+        raise GoudaError(
+            f"There is no OpenGait checkout at {root}. Get one from github.com/ShiqiYu/OpenGait, "
+            "and name it with --opengait or OPENGAIT_ROOT."
+        )
+    return root
+
+
+def import_opengait(root: Path) -> None:
+    """Make OpenGait's modules importable in this process, with the plugin on, as main.py has them."""
+    sys.path.insert(0, str(root / "opengait"))
+    try:
+        models = import_module("modeling.models")
+    except ModuleNotFoundError as error:
+        raise GoudaError(f'OpenGait needs "{error.name}". Install opengait-gouda\'s "opengait" extra.') from error
+    if not hasattr(models, "GoudaSetNetwork"):
+        raise GoudaError("The plugin's start-up hook is missing from this Python. Install opengait-gouda with pip.")

@@ -1,0 +1,24 @@
+"""Rebuild the bundled gait model from generated walkers: python -m tools.train_set_network"""
+
+import torch
+import typer
+
+from opengait_gouda.adaptation.encoder import Encoder
+from opengait_gouda.hardware import best_device, keep_freed_memory
+from opengait_gouda.method.team import Team
+from opengait_gouda.models.set_network import SetNetwork
+
+from .training import bundle, learn_identities
+
+
+def main(steps: int = 6000, seed: int = 0) -> None:
+    keep_freed_memory()
+    torch.manual_seed(seed)
+    team = Team(device=best_device())
+    model = SetNetwork().to(team.device)
+    learn_identities(Encoder(model, team, precision="auto"), steps, mirror=0.15)
+    bundle(model)
+
+
+if __name__ == "__main__":
+    typer.run(main)
