@@ -22,7 +22,7 @@ Number = Annotated[float, BeforeValidator(_no_bool)]
 Percent = Annotated[Number, Field(gt=0, le=100)]
 
 # What "recipe: fast" changes, unless the block says otherwise.
-FAST = {"lr": 2e-3, "weight_decay": 0.0, "embed_frames": 30, "checks_per_stage": 1}
+FAST = {"lr": 2e-3, "weight_decay": 0.0, "embed_frames": 30, "checks_per_stage": 0}
 
 
 class Block(BaseModel):
@@ -51,7 +51,7 @@ class Settings(Block):
     weight_decay: Number = Field(5e-4, ge=0, description="Adam's weight decay.")
     neighbours: Count = Field(5, ge=1, description="K in Equation 1.")
     holdout: Number = Field(10, gt=0, lt=100, description="The last percent of subjects, kept for SC.")
-    checks_per_stage: Count = Field(4, ge=1, le=1000, description="How often SC is measured in a stage.")
+    checks_per_stage: Count = Field(4, ge=0, le=1000, description="How often SC is measured; with 0, at the end only.")
     freeze_batch_norm: bool = Field(True, description="Keep BatchNorm's statistics as the source left them.")
     clip_frames: Count = Field(30, ge=1, le=1000, description="Frames in a training clip.")
     embed_frames: Count = Field(720, ge=1, le=10_000, description="Most frames embedded for mining and SC.")

@@ -29,9 +29,7 @@ class RunFolder:
 
     def claim(self) -> None:
         """Become the folder's only writer, unless it is in use or holds somebody else's results."""
-        theirs = [name for name in (BEST, SUMMARY, REPORT, "checkpoints") if (self.path / name).exists()]
-        if theirs and not (self.path / IDENTITY).exists():
-            raise GoudaError(f"{self.path} holds {some(theirs)} from something else. Choose another output folder.")
+        self.refuse_foreign()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             self._lock.acquire(timeout=0)
@@ -45,22 +43,28 @@ class RunFolder:
     def release(self) -> None:
         self._lock.release()
 
+    def refuse_foreign(self) -> None:
+        theirs = [name for name in (BEST, SUMMARY, REPORT, "checkpoints") if (self.path / name).exists()]
+        if theirs and not (self.path / IDENTITY).exists():
+            raise GoudaError(f"{self.path} holds {some(theirs)} from something else. Choose another output folder.")
+
+    def refuse_changes(self, identity: dict[str, Any]) -> None:
+        """Once a run has a checkpoint, nothing that it depends on may change."""
+        stored = self._identity() if self.iterations() or (self.path / BEST).exists() else {}
+        plain = json.loads(json.dumps(identity))
+        if changed := [f"{key} was {stored[key]}, and is now {now}" for key, now in plain.items() if stored.get(key, now) != now]:
+            raise GoudaError(
+                f"{self.path} holds a different run: {'; '.join(changed)}. "
+                "Undo that to resume it, or choose another output folder."
+            )
+
     def bind(self, identity: dict[str, Any]) -> None:
-        """Record what the run depends on. Once it has a checkpoint, none of that may change."""
-        identity = json.loads(json.dumps(identity, default=str))
-        stored = self.read_json(IDENTITY) if (self.path / IDENTITY).exists() else {}
-        if self.iterations() or (self.path / SUMMARY).exists():
-            changed = [
-                f"{key} was {stored[key]}, and is now {value}"
-                for key, value in identity.items()
-                if stored.get(key, value) != value
-            ]
-            if changed:
-                raise GoudaError(
-                    f"{self.path} holds a different run: {'; '.join(changed)}. "
-                    "Undo that to resume it, or choose another output folder."
-                )
-        self.write_json(IDENTITY, {**stored, **identity})
+        """Record more of what the run depends on."""
+        self.refuse_changes(identity)
+        self.write_json(IDENTITY, {**self._identity(), **identity})
+
+    def _identity(self) -> dict[str, Any]:
+        return self.read_json(IDENTITY) if (self.path / IDENTITY).exists() else {}
 
     def iterations(self) -> list[int]:
         """Those that can be resumed from."""

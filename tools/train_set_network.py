@@ -11,7 +11,7 @@ from opengait_gouda.models.set_network import SetNetwork
 from .training import bundle, learn_identities
 
 
-def main(steps: int = 6000, seed: int = 0) -> None:
+def main(steps: int = 4500, seed: int = 0) -> None:
     keep_freed_memory()
     torch.manual_seed(seed)
     team = Team(device=best_device())

@@ -35,6 +35,8 @@ class Draw:
 class Recipe(ABC):
     """What to mine and how to learn from it. All of it follows from the seed, so a run can resume anywhere."""
 
+    clips_per_pair = 2  # Clips in a batch, for each of batch_triplets.
+
     def __init__(self, settings: Settings, train: Stretches, encoder: Encoder) -> None:
         self.settings, self.train, self.encoder = settings, train, encoder
         self.clips = Clips(settings.clip_frames, settings.frame_step)
@@ -59,6 +61,8 @@ class Recipe(ABC):
 
 class PaperRecipe(Recipe):
     """Sections 3.2, 3.3 and 3.5."""
+
+    clips_per_pair = 4
 
     def mine(self, stage: int) -> Mined:
         s = self.settings

@@ -96,6 +96,8 @@ class Adaptation:
                 self.signals.holding = True
                 yield from self._stage(stage)
                 self.signals.holding = False
+            if self.checks[-1].iteration < self.iteration:
+                self._check()
             self._save(finished=True)
         self.encoder.module.load_state_dict(self.best)
         self.log(selection.explain(self.checks, self.chance))
@@ -130,7 +132,7 @@ class Adaptation:
         if due:
             self._check()
         stop, overdue = self.signals.agreed(time.monotonic() - self._saved > SAVE_SECONDS)
-        if due or stop or overdue:
+        if due or stop or overdue or iteration == end:
             self._save()
         if stop:
             raise Stopped(stop)

@@ -17,11 +17,12 @@ from ..views.estimate import Estimate, histogram
 from ..views.sources import ESTIMATED, ViewSource
 from ..views.table import read_table, write_table
 from .encoder import Encoder
+from .fast import FastRecipe
 from .recipe import PaperRecipe, Recipe
 from .target import Target, make_target
 from .together import on_first_rank
 
-RECIPES: dict[str, type[Recipe]] = {"paper": PaperRecipe}
+RECIPES: dict[str, type[Recipe]] = {"paper": PaperRecipe, "fast": FastRecipe}
 
 
 def make_optimizer(module: nn.Module, settings: Settings) -> torch.optim.Adam:
@@ -31,8 +32,9 @@ def make_optimizer(module: nn.Module, settings: Settings) -> torch.optim.Adam:
     return torch.optim.Adam(learnable, settings.lr, weight_decay=settings.weight_decay, fused=learnable[0].is_cuda or None)
 
 
-def weights_digest(module: nn.Module) -> str:
-    return _digest(value.detach().cpu().double().numpy().tobytes() for value in module.state_dict().values())
+def run_identity(settings: Settings, source: nn.Module) -> dict[str, Any]:
+    weights = _digest(value.cpu().double().numpy().tobytes() for value in source.state_dict().values())
+    return {**settings.model_dump(include=set(Settings.model_fields)), "the source model's checksum": weights}
 
 
 def prepare(
@@ -52,7 +54,7 @@ def prepare(
     def bind(identity: dict[str, Any]) -> None:
         on_first_rank(team, lambda: folder.bind(identity))
 
-    bind({**settings.model_dump(include=set(Settings.model_fields)), "the source model": weights_digest(encoder.module)})
+    bind(run_identity(settings, encoder.module))
     encoder.probe(sequences.height, sequences.width)
     found = survey(sequences, team, encoder.workers)
     content = _digest([repr(list(sequences.names)).encode(), found.checksums.tobytes()])

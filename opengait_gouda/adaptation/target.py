@@ -66,7 +66,7 @@ def make_target(
     """Hold out the last subjects, which is the only use of `subjects`, and refuse a target that cannot work."""
     people = list(dict.fromkeys(subjects))
     last = set(people[-math.ceil(round(len(people) * settings.holdout / 100, 9)) :])
-    usable = [math.isfinite(e.view) and e.confidence >= settings.min_confidence for e in estimates]
+    usable = [estimate.usable(settings.min_confidence) for estimate in estimates]
     # Ordered by content, so that not even a tie or a random draw depends on the folder that a sequence is in.
     order = sorted(np.flatnonzero(usable).tolist(), key=lambda at: (found.checksums[at], estimates[at].view))
 

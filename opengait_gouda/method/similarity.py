@@ -72,9 +72,10 @@ def tiles_by_view(embeddings: Tensor, views: Tensor) -> list[Tile]:
 
 
 def distances(
-    tiles: list[Tile], team: Team, above: float = -1.0, below: float = 361.0
+    tiles: list[Tile], team: Team, above: float = -1.0, below: float = 361.0, mirrored: bool = True
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """This rank's share of D, as (anchors, candidates, block). Each pair of tiles is multiplied once.
+    """This rank's share of D, as (anchors, candidates, block). Each pair of tiles is multiplied once,
+    and comes a second time, transposed, if `mirrored`.
 
     It is infinite on the diagonal and wherever the view gap is not strictly between `above` and `below`.
     """
@@ -88,10 +89,8 @@ def distances(
             gap = view_gap(a.views.to(team.device)[:, None], b.views.to(team.device))
             block.masked_fill_((gap <= above) | (gap >= below), torch.inf)
         rows, columns = a.index.to(team.device), b.index.to(team.device)
-        if a is b:
-            yield rows, columns, block.fill_diagonal_(torch.inf)
-        else:
-            yield rows, columns, block
+        yield rows, columns, block.fill_diagonal_(torch.inf) if a is b else block
+        if mirrored and a is not b:
             yield columns, rows, block.T
 
 

@@ -32,6 +32,8 @@ class SetNetwork(nn.Module):
 
     def forward(self, clips: Tensor) -> Tensor:
         maps = self.per_frame(clips.flatten(0, 1)[:, None]).permute(0, 2, 3, 1).unflatten(0, clips.shape[:2])
-        pooled = torch.cat([maps.amax(1), maps.mean(1)], dim=-1).permute(0, 3, 1, 2)  # [n, 64, 16, 11]
+        # Not the usual maximum, which one badly cut frame can take over: it scores worse the longer the sequence.
+        root_mean_square = (maps.square().mean(1) + 1e-3).sqrt()
+        pooled = torch.cat([root_mean_square, maps.mean(1)], dim=-1).permute(0, 3, 1, 2)  # [n, 64, 16, 11]
         strips = self.per_set(pooled).permute(2, 0, 3, 1).flatten(2)  # [16, n, 5 * 64]
         return ((strips - 0.4) @ self.per_strip).permute(1, 2, 0)

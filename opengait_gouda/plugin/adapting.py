@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ..adaptation.run import Adaptation, Batch
-from ..adaptation.setup import RECIPES, make_optimizer, prepare, weights_digest
+from ..adaptation.setup import RECIPES, make_optimizer, prepare, run_identity
 from ..adaptation.together import on_first_rank
 from ..data.datasets import known_as
 from ..data.sequences import MAX_FRAMES
@@ -48,7 +48,7 @@ def adapting(base: Any, job: Job, request: Request) -> type:
 
         def get_loader(self, data_cfg: dict[str, Any], train: bool = True) -> Any:
             """This runs before the weights are loaded, so nothing is embedded yet."""
-            self.sequences = job.sequences(train)
+            self.sequences = job.sequences(train, cache=True)
             if train:
                 return getattr(import_module("data.sampler"), self.engine_cfg["sampler"]["type"])(self)
             levels = zip(*([*name.split("/", 2), "", ""][:3] for name in self.sequences.names))
@@ -98,7 +98,7 @@ def adapting(base: Any, job: Job, request: Request) -> type:
             if self.wanted is None and not (folder.path / SUMMARY).exists():
                 raise GoudaError(f"There is nothing to score in {folder.path} yet. Adapt first, with --phase train.")
             stored = folder.load(BEST) if self.wanted is None else folder.load_state(self.wanted)
-            on_first_rank(team, lambda: folder.bind({"the source model": weights_digest(self)}))
+            folder.refuse_changes(run_identity(settings, self))
             self.encoder.probe(self.sequences.height, self.sequences.width)
             limit = self.engine_cfg["sampler"].get("frames_all_limit", -1)
             protocol = request.protocol or ("grew-star" if job.dataset == "GREW*" else None)

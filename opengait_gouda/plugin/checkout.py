@@ -24,12 +24,17 @@ def find_checkout(given: Path | None = None) -> Path:
     return root
 
 
+def require_hook() -> None:
+    """Without it, OpenGait would ignore our blocks and train on the target's labels."""
+    if not any(getattr(finder, "__name__", "") == "OpenGaitFinder" for finder in sys.meta_path):
+        raise GoudaError("The plugin's start-up hook is missing from this Python. Install opengait-gouda with pip.")
+
+
 def import_opengait(root: Path) -> None:
     """Make OpenGait's modules importable in this process, with the plugin on, as main.py has them."""
+    require_hook()
     sys.path.insert(0, str(root / "opengait"))
     try:
-        models = import_module("modeling.models")
+        import_module("modeling.models")
     except ModuleNotFoundError as error:
         raise GoudaError(f'OpenGait needs "{error.name}". Install opengait-gouda\'s "opengait" extra.') from error
-    if not hasattr(models, "GoudaSetNetwork"):
-        raise GoudaError("The plugin's start-up hook is missing from this Python. Install opengait-gouda with pip.")

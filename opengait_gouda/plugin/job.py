@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..config import GoudaBlock, parse
+from ..config import GoudaBlock, Settings, parse
 from ..data.datasets import known_as
 from ..data.index import scan
 from ..data.partition import Partition, read_partition
@@ -39,6 +39,16 @@ class Job:
     @cached_property
     def block(self) -> GoudaBlock:
         return parse(GoudaBlock, self.written["gouda"])
+
+    def valid_part(self) -> GoudaBlock:
+        """The block's usable paths with default settings, so that a check can go on past a bad value."""
+        given = self.written["gouda"] if isinstance(self.written["gouda"], dict) else {}
+        paths = GoudaBlock.model_fields.keys() - Settings.model_fields.keys()
+        usable = {key: given[key] for key in paths if isinstance(given.get(key), str)}
+        return parse(GoudaBlock, {"source_checkpoint": "checkpoint", **usable})
+
+    def with_branch(self, model: Any) -> Any:
+        return model
 
     @cached_property
     def root(self) -> Path:
@@ -111,7 +121,7 @@ class Job:
             "under BaseSilCuttingTransform or BaseSilTransform with no options."
         )
 
-    def sequences(self, train: bool) -> Sequences:
+    def sequences(self, train: bool, cache: bool) -> Sequences:
         subjects = self.partition.train if train else self.partition.test
         if not subjects:
             raise GoudaError(f"The partition has no subjects in {'TRAIN_SET' if train else 'TEST_SET'}.")
@@ -120,7 +130,7 @@ class Job:
             raise GoudaError(f"data_cfg.data_in_use must be a list such as [false, true], but is {in_use!r}.")
         entries, height = scan(self.root, subjects), self.block.frame_height
         width = None if self.cutting else Sequences(entries[:1], height=height, data_in_use=in_use).stored(0).shape[2]
-        return Sequences(entries, height=height, width=width, data_in_use=in_use)
+        return Sequences(entries, height=height, width=width, data_in_use=in_use, cache=cache)
 
     def opengait_cfgs(self, defaults: dict[str, Any], processes: int, float16: bool) -> dict[str, Any]:
         """The config that OpenGait gets. Whatever the source's config says about training is replaced."""

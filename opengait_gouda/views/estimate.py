@@ -34,6 +34,9 @@ class Estimate:
     confidence: float = 0.0
     stretches: tuple[Stretch, ...] = ()  # Empty unless the walker turns.
 
+    def usable(self, min_confidence: float) -> bool:
+        return math.isfinite(self.view) and self.confidence >= min_confidence
+
 
 def around(yaw: np.ndarray, spread: float) -> np.ndarray:
     """Evidence [t, BINS] for angles measured to about `spread` degrees. NaN says nothing."""

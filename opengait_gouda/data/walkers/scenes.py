@@ -58,3 +58,32 @@ def source_walks(people: int, walks: int, frames: int, seed: int) -> Iterator[Wa
             times = np.arange(frames) * 28 / frames
             shown = walk(person, times, yaw, outfit, any_camera(rng), rng)
             yield Walk(f"{number:05d}/{outfit}-{take:02d}/{round(centre) % 360:03d}", shown, yaw % 360, person)
+
+
+# Unlike any source camera: high above, with wide pixels and a coarse, fattening segmentation.
+TARGET_CAMERA = Camera(distance=4, pitch=27, stretch=1.12, pixels=72, blur=2, threshold=0.36, noise=0.06)
+
+
+def camera_ring(people: int, seed: int, takes: int = 3, frames: int = 24) -> Iterator[Walk]:
+    """A studio target: everybody walks a few times past cameras 30 degrees apart."""
+    for number in range(people):
+        rng = np.random.default_rng([seed, number, 1])
+        person = new_person(rng)
+        for take in range(takes):
+            for view in range(0, 181, 30):
+                yaw = np.full(frames, float(view))
+                shown = walk(person, np.arange(frames) * 3.0, yaw, "nm", TARGET_CAMERA, rng)
+                yield Walk(f"{number + 1:03d}/walk-{take + 1}/{view:03d}", shown, yaw, person)
+
+
+def in_the_wild(people: int, seed: int, turning: float = 0.3, frames: int = 72) -> Iterator[Walk]:
+    """Two to four walks a person, in any direction. Some turn by 70 to 130 degrees around the middle."""
+    for number in range(people):
+        rng = np.random.default_rng([seed, number, 2])
+        person = new_person(rng)
+        for take in range(rng.integers(2, 5)):
+            turn = rng.choice([-1, 1]) * rng.uniform(70, 130) * (rng.random() < turning)
+            ramp = np.clip((np.arange(frames) - frames * rng.uniform(0.4, 0.6)) / 12 + 0.5, 0, 1)
+            yaw = (rng.uniform(0, 360) + turn * ramp) % 360
+            shown = walk(person, np.arange(frames, dtype=float), yaw, "nm", TARGET_CAMERA, rng)
+            yield Walk(f"{number + 1:05d}/walk/take{take + 1}", shown, yaw, person)
