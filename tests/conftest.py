@@ -16,3 +16,9 @@ def opengait():
     if not (root / "opengait/main.py").is_file():
         pytest.skip(f"no OpenGait checkout at {root}")
     return root
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Drawing the figures takes longer than a small run."""
+    monkeypatch.setattr("opengait_gouda.driver.write_report", lambda folder: None)
