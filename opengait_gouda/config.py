@@ -22,7 +22,15 @@ Number = Annotated[float, BeforeValidator(_no_bool)]
 Percent = Annotated[Number, Field(gt=0, le=100)]
 
 # What "recipe: fast" changes, unless the block says otherwise.
-FAST = {"lr": 2e-3, "weight_decay": 0.0, "embed_frames": 30, "checks_per_stage": 0}
+FAST = {
+    "curriculum": (100, 100),
+    "repeats": 2,
+    "batch_triplets": 16,
+    "lr": 2e-3,
+    "weight_decay": 0.0,
+    "embed_frames": 30,
+    "checks_per_stage": 0,
+}
 
 
 class Block(BaseModel):
@@ -40,8 +48,12 @@ class Settings(Block):
     curriculum: tuple[Percent, ...] = Field(
         (10, 25, 50, 100), min_length=1, max_length=100, description="q: the percent kept in each stage."
     )
-    repeats: Number = Field(10, gt=0, le=1e4, description="How often a stage sees each triplet, on average.")
-    steps: Count = Field(600, ge=1, le=10**7, description="The fast recipe's steps, over all stages.")
+    repeats: Number = Field(
+        10,
+        gt=0,
+        le=1e4,
+        description="How often a stage sees each triplet; in the fast recipe, each sequence.",
+    )
     batch_triplets: Count = Field(
         32, ge=1, le=4096, description="Triplets in a batch, over all ranks; pairs in the fast recipe."
     )
@@ -51,7 +63,9 @@ class Settings(Block):
     weight_decay: Number = Field(5e-4, ge=0, description="Adam's weight decay.")
     neighbours: Count = Field(5, ge=1, description="K in Equation 1.")
     holdout: Number = Field(10, gt=0, lt=100, description="The last percent of subjects, kept for SC.")
-    checks_per_stage: Count = Field(4, ge=0, le=1000, description="How often SC is measured; with 0, at the end only.")
+    checks_per_stage: Count = Field(
+        4, ge=0, le=1000, description="How often SC is measured; with 0, at the end only."
+    )
     freeze_batch_norm: bool = Field(True, description="Keep BatchNorm's statistics as the source left them.")
     clip_frames: Count = Field(30, ge=1, le=1000, description="Frames in a training clip.")
     embed_frames: Count = Field(720, ge=1, le=10_000, description="Most frames embedded for mining and SC.")
@@ -71,12 +85,14 @@ class Settings(Block):
     @model_validator(mode="after")
     def _consistent(self) -> Settings:
         if self.similar_view > self.cross_view:
-            raise ValueError(f"similar_view ({self.similar_view:g}) must not exceed cross_view ({self.cross_view:g})")
+            raise ValueError(
+                f"similar_view ({self.similar_view:g}) must not exceed cross_view ({self.cross_view:g})"
+            )
         if not self.gouda_weight + self.ssl_weight:
             raise ValueError("gouda_weight and ssl_weight are both 0, which leaves no loss")
         if self.curriculum[-1] <= 1:
             raise ValueError("curriculum is in percent, as in [10, 25, 50, 100]")
-        other = ["steps"] if self.recipe == "paper" else ["margin", "mining_margin", "repeats", "gouda_weight", "ssl_weight"]
+        other = ["margin", "mining_margin", "gouda_weight", "ssl_weight"] if self.recipe == "fast" else []
         if idle := [key for key in other if getattr(self, key) != Settings.model_fields[key].default]:
             raise ValueError(f'{" and ".join(idle)} would have no effect under "recipe: {self.recipe}"')
         return self
@@ -87,7 +103,8 @@ class GoudaBlock(Settings):
 
     source_checkpoint: Path = Field(description="The model to adapt.")
     source_dataset: Optional[str] = Field(
-        None, description="The source's data set, by which GaitGL picks its layers. Default: from the checkpoint."
+        None,
+        description="The source's data set, by which GaitGL picks its layers. Default: from the checkpoint.",
     )
     views: Optional[str] = Field(
         None, description="folders, silhouettes, keypoints, pose3d, mhformer, or the path of a table."
@@ -103,10 +120,12 @@ B = TypeVar("B", bound=Block)
 def parse(model: type[B], values: Any, name: str = "gouda") -> B:
     """Validate a block, naming every bad key and value at once. A key left empty takes its default."""
     if values is not None and not isinstance(values, Mapping):
-        raise GoudaError(f"{name}: expected indented \"key: value\" lines below it, but found {values!r}.")
+        raise GoudaError(f'{name}: expected indented "key: value" lines below it, but found {values!r}.')
     faults = []
     try:
-        return model.model_validate({str(key): value for key, value in (values or {}).items() if value is not None})
+        return model.model_validate(
+            {str(key): value for key, value in (values or {}).items() if value is not None}
+        )
     except ValidationError as error:
         for fault in error.errors():
             where = ".".join(map(str, (name, *fault["loc"])))

@@ -68,7 +68,9 @@ def adapt(
     source = _view_source(views, root)
     for what, given in (("subjects", people), ("views", source)):
         if isinstance(given, list) and (len(given) != len(sequences) or not given):
-            raise GoudaError(f"There are {len(sequences)} sequences and {len(given)} {what}. Give one for each.")
+            raise GoudaError(
+                f"There are {len(sequences)} sequences and {len(given)} {what}. Give one for each."
+            )
 
     device = next(model.parameters(), torch.empty(0)).device
     encoder = Encoder(model, Team(device=device), precision=chosen.precision, workers=workers)

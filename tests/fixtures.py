@@ -13,8 +13,15 @@ from opengait_gouda.data.walkers.scenes import walk
 
 TYPES = ("nm-01", "nm-02", "nm-05", "bg-01", "cl-01")
 VIEWS = (0, 54, 108, 144)
-QUICK = {"clip_frames": 4, "batch_triplets": 4, "repeats": 0.2, "checks_per_stage": 1, "holdout": 25, "lr": 1e-3}
-QUICK_FAST = {**QUICK, "recipe": "fast", "repeats": 10, "steps": 8}
+QUICK = {
+    "clip_frames": 4,
+    "batch_triplets": 4,
+    "repeats": 0.2,
+    "checks_per_stage": 1,
+    "holdout": 25,
+    "lr": 1e-3,
+}
+QUICK_FAST = {**QUICK, "recipe": "fast", "repeats": 0.25}
 
 
 @cache
@@ -26,7 +33,9 @@ def walks(people=10, frames=8):
         for kind in TYPES:
             for view in VIEWS:
                 count = frames + int(rng.integers(3))
-                shown = walk(person, np.arange(count) * 3.0, np.full(count, view), kind[:2], Camera(pitch=20), rng)
+                shown = walk(
+                    person, np.arange(count) * 3.0, np.full(count, view), kind[:2], Camera(pitch=20), rng
+                )
                 made[f"{number:03d}/{kind}/{view:03d}"] = shown
     return made
 
@@ -60,7 +69,9 @@ class Tiny(nn.Module):
     def __init__(self):
         super().__init__()
         torch.manual_seed(0)
-        self.layers = nn.Sequential(nn.Conv2d(1, 4, 4, stride=4), nn.BatchNorm2d(4), nn.Tanh(), nn.Dropout(0.05))
+        self.layers = nn.Sequential(
+            nn.Conv2d(1, 4, 4, stride=4), nn.BatchNorm2d(4), nn.Tanh(), nn.Dropout(0.05)
+        )
         self.head = nn.Linear(4 * 4 * 11, 12)
 
     def forward(self, clips):

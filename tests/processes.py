@@ -30,7 +30,13 @@ def _as_rank(rank, size, port, log, folder, work, arguments):
     import torch
 
     torch.set_num_threads(1)
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(size), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+    os.environ.update(
+        RANK=str(rank),
+        LOCAL_RANK=str(rank),
+        WORLD_SIZE=str(size),
+        MASTER_ADDR="127.0.0.1",
+        MASTER_PORT=str(port),
+    )
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     os.chdir(folder)
     stream = os.open(log, os.O_WRONLY | os.O_APPEND)
@@ -46,7 +52,10 @@ def _as_rank(rank, size, port, log, folder, work, arguments):
 def start(folder, work, *arguments, ranks=1):
     log, port = folder / "output.log", free_port()
     log.write_text("")
-    processes = [CONTEXT.Process(target=_as_rank, args=(r, ranks, port, log, folder, work, arguments)) for r in range(ranks)]
+    processes = [
+        CONTEXT.Process(target=_as_rank, args=(r, ranks, port, log, folder, work, arguments))
+        for r in range(ranks)
+    ]
     for process in processes:
         process.start()
     return processes

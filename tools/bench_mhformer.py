@@ -40,7 +40,9 @@ def upstream_model(window: int, checkpoint: Path) -> torch.nn.Module:
 @torch.no_grad()
 def per_frame(model: torch.nn.Module, joints: np.ndarray, window: int) -> None:
     """What upstream's demo costs: a plain and a mirrored pass on a window around every frame."""
-    padded = torch.tensor(np.pad(joints, [(window // 2,) * 2, (0, 0), (0, 0)], mode="edge"), dtype=torch.float32)
+    padded = torch.tensor(
+        np.pad(joints, [(window // 2,) * 2, (0, 0), (0, 0)], mode="edge"), dtype=torch.float32
+    )
     for start in range(len(joints)):
         for sign in (1, -1):
             model(sign * padded[None, start : start + window])
@@ -50,7 +52,10 @@ def main() -> None:
     joints = np.random.default_rng(0).normal(size=(FRAMES, 17, 2))
     for window in (27, 81, 351):
         with tempfile.TemporaryDirectory() as scratch:
-            theirs, ours = upstream_model(window, Path(scratch, "model.pth")), MHFormer(Path(scratch, "model.pth"))
+            theirs, ours = (
+                upstream_model(window, Path(scratch, "model.pth")),
+                MHFormer(Path(scratch, "model.pth")),
+            )
         slow, quick = seconds(per_frame, theirs, joints, window, repeats=1), seconds(ours.lift, joints)
         print(f"window {window}: upstream {slow:.2f} s, ours {quick:.3f} s, {slow / quick:.0f}x")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -37,14 +37,14 @@ class Encoder:
         self.bfloat16 = precision == "auto" and has_bfloat16(team.device)
 
     def __call__(self, clips: Tensor) -> Tensor:
-        if not self.bfloat16:
-            return self.forward(clips).float()
-        with torch.autocast(self.team.device.type, torch.bfloat16):
-            return self.forward(clips).float()
+        with torch.autocast(self.team.device.type, torch.bfloat16) if self.bfloat16 else nullcontext():
+            return self.forward(clips).float().contiguous()
 
     def stack(self, clips: list[np.ndarray]) -> Tensor:
         """One uint8 tensor, pinned if it is bound for a GPU."""
-        stacked = torch.empty((len(clips), *clips[0].shape), dtype=torch.uint8, pin_memory=self.team.device.type == "cuda")
+        stacked = torch.empty(
+            (len(clips), *clips[0].shape), dtype=torch.uint8, pin_memory=self.team.device.type == "cuda"
+        )
         np.stack(clips, out=stacked.numpy())
         return stacked
 
@@ -68,8 +68,12 @@ class Encoder:
             except RuntimeError:  # It calls view() across channels.
                 self.lay_out(channels_last=False)
         if not isinstance(embeddings, Tensor) or embeddings.ndim not in (2, 3) or len(embeddings) != 2:
-            given = list(embeddings.shape) if isinstance(embeddings, Tensor) else f"a {type(embeddings).__name__}"
-            raise GoudaError(f"The model must give [n, c] or [n, c, p] for clips [n, t, h, w]; for n = 2 it gave {given}.")
+            given = (
+                list(embeddings.shape) if isinstance(embeddings, Tensor) else f"a {type(embeddings).__name__}"
+            )
+            raise GoudaError(
+                f"The model must give [n, c] or [n, c, p] for clips [n, t, h, w]; for n = 2 it gave {given}."
+            )
         return embeddings
 
     def lay_out(self, channels_last: bool) -> None:
@@ -101,7 +105,10 @@ class Encoder:
 
     def weights(self) -> dict[str, Tensor]:
         plain = torch.contiguous_format
-        return {name: value.to("cpu", memory_format=plain, copy=True) for name, value in self.module.state_dict().items()}
+        return {
+            name: value.to("cpu", memory_format=plain, copy=True)
+            for name, value in self.module.state_dict().items()
+        }
 
     @contextmanager
     def _modes_kept(self) -> Iterator[None]:
@@ -132,12 +139,17 @@ class Encoder:
         lengths = np.minimum(stretches.length, clips.frames)
         batches: list[np.ndarray] = []
         for length in np.unique(lengths)[::-1]:
-            alike, size = np.flatnonzero(lengths == length), max(1, BATCH_FRAMES.get(self.team.device.type, 512) // length)
+            alike, size = (
+                np.flatnonzero(lengths == length),
+                max(1, BATCH_FRAMES.get(self.team.device.type, 512) // length),
+            )
             batches += np.split(alike, range(size, len(alike), size))
         # A rank with no batch of its own repeats one, to learn the embedding's shape.
         mine = self.team.share(batches)
         loaded = prefetch(
-            lambda batch: self.stack([clips.middle(stretches[at]) for at in batch]), mine or batches[-1:], self.workers
+            lambda batch: self.stack([clips.middle(stretches[at]) for at in batch]),
+            mine or batches[-1:],
+            self.workers,
         )
         embeddings = torch.empty(0)
         with self.evaluating():
@@ -157,6 +169,6 @@ def refuse_non_finite(embeddings: Tensor, stretches: Stretches, index: np.ndarra
     if len(broken):
         names = sorted({stretches.sequences.names[origin] for origin in stretches.origin[broken]})
         raise GoudaError(
-            f"The model gives non-finite embeddings for {some(names)}. Lower lr, or set \"precision: float32\". "
+            f'The model gives non-finite embeddings for {some(names)}. Lower lr, or set "precision: float32". '
             "Checkpoints written before this are intact."
         )

@@ -32,8 +32,8 @@ def portrait(frames: np.ndarray) -> Tensor:
 def examples(
     target: Target, mined: list[Mined], sketches: dict[str, Tensor], losses: dict[str, list[float]]
 ) -> dict[str, Any]:
-    last = next(stage for stage in reversed(mined) if len(stage["anchor"]))
-    rows = np.unique(np.linspace(0, len(last["anchor"]) - 1, EXAMPLES).astype(int))
+    last = next((stage for stage in reversed(mined) if len(stage["anchor"])), mined[0])
+    rows = np.linspace(0, len(last["anchor"]) - 1, min(EXAMPLES, len(last["anchor"]))).astype(int)
     shown = {role: last[role][rows] for role in ("anchor", "positive", "negative") if role in last}
     return {
         "names": target.train.names,
@@ -43,5 +43,7 @@ def examples(
         "sketches": sketches,
         "sketch_views": target.held_out.views[:POINTS].clone(),
         "examples": shown,
-        "portraits": {role: torch.stack([portrait(target.train[at]) for at in index.tolist()]) for role, index in shown.items()},
+        "portraits": {
+            role: [portrait(target.train[at]) for at in index.tolist()] for role, index in shown.items()
+        },
     }

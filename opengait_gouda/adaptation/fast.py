@@ -9,69 +9,108 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..method.losses import part_contrast
+from ..method.losses import part_contrast, view_bias
 from ..method.matches import match_sequences
 from .recipe import Draw, Mined, Recipe
 
-K = dict(group=4, tau=0.1, coat=0.0, bag=0.0, warp=0.0, warm=0.05, rel=0, self_=1)
+GROUP = 4  # Clips of one person in a batch.
+TEMPERATURE = 0.1
+WARM_UP = 60  # Steps. A small target ends before the full rate, which it could not take.
+# The ranges of a bag's centre and half-axes.
+_BAG_LOW, _BAG_HIGH = np.float32([-0.13, 0.3, 0.04, 0.06]), np.float32([0.13, 0.58, 0.09, 0.12])
 
 
 class FastRecipe(Recipe):
-    _graph: tuple[int, np.ndarray, np.ndarray] | None = None
+    coats, bags = 0.3, 0.2  # The share of clips that get each.
+    view_weight = 1.0
+    _graph: tuple[int, np.ndarray] | None = None
+
+    def match(self) -> Mined:
+        return vars(
+            match_sequences(self.embed(), self.train.views, self.settings.cross_view, self.encoder.team)
+        )
 
     def mine(self, stage: int) -> Mined:
-        pairs = match_sequences(self.embed(), self.train.views, self.encoder.team)
-        keep = math.ceil(len(pairs.anchor) * self.settings.curriculum[stage] / 100)
-        return {name: column[:keep].clone() for name, column in vars(pairs).items()}
+        """The best matches, after the certain ones: consecutive stretches of one walk."""
+        pairs = self.match()
+        keep = math.ceil(len(pairs["anchor"]) * self.settings.curriculum[stage] / 100)
+        turns = torch.from_numpy(np.flatnonzero(np.diff(self.train.origin) == 0))
+        return {
+            role: torch.cat([turns + at, pairs[role][:keep]])
+            for at, role in enumerate(("anchor", "positive"))
+        }
 
     def steps(self, stage: int, mined: int) -> int:
-        stages = len(self.settings.curriculum)
-        return self.settings.steps * (stage + 1) // stages - self.settings.steps * stage // stages
+        return math.ceil(self.settings.repeats * len(self.train) / (2 * self.settings.batch_triplets))
 
     def learning_rate(self, iteration: int) -> float:
-        done = (iteration + 0.5) / self.settings.steps
-        return self.settings.lr * min(done / K["warm"], (1 - done) / (1 - K["warm"]))
+        total = self.steps(0, 0) * len(self.settings.curriculum)
+        return self.settings.lr * min(1, (iteration + 1) / WARM_UP) * (1 - iteration / total)
 
     def draw(self, stage: int, mined: Mined, step: int, rng: np.random.Generator) -> Draw:
-        count = len(self.train)
-        if not self._graph or self._graph[0] != stage:
-            a, b, me = mined["anchor"].numpy(), mined["positive"].numpy(), np.arange(count)
-            keys = np.unique(np.concatenate([a * count + b, b * count + a, me * count + me]))
-            self._graph = stage, keys, np.searchsorted(keys, np.arange(count + 1) * count)
-        _, keys, first = self._graph
-        degree = np.diff(first)
-        weight = np.where(degree > 1, 1.0, 0.1 * K["self_"] + 1e-9)
-        seeds = rng.choice(count, 2 * self.settings.batch_triplets // K["group"], p=weight / weight.sum())
+        """Random sequences, each with some of its matches. One that has none is its own match, in another clip."""
+        count, edges = len(self.train), self._edges(stage, mined)
         groups = []
-        for seed in seeds:
-            others = rng.permutation(keys[first[seed] : first[seed + 1]] % count)
-            groups.append(np.resize(np.concatenate([[seed], others[others != seed]]), K["group"]))
+        for seed in rng.integers(count, size=math.ceil(2 * self.settings.batch_triplets / GROUP)):
+            matches = edges[slice(*np.searchsorted(edges, [seed * count, (seed + 1) * count]))] % count
+            groups.append(
+                np.resize([seed, *rng.choice(matches, min(len(matches), GROUP - 1), replace=False)], GROUP)
+            )
         index = np.concatenate(groups)
-        wanted = index[:, None] * count + index
-        linked = keys[np.searchsorted(keys, wanted).clip(max=len(keys) - 1)] == wanted
-        group = np.arange(len(index)) // K["group"]
-        positive = linked | (group[:, None] == group)
-        negative = (positive.astype(np.float32) @ positive) == 0
-        np.fill_diagonal(positive, False)
-        dice = torch.from_numpy(rng.random((len(index), 12), np.float32))
-        return Draw(index, rng.integers(self.starts[index]), partial(_loss, positive, negative), partial(_augment, dice))
 
+        wanted, group = index[:, None] * count + index, np.arange(len(index)) // GROUP
+        related = (
+            (edges[np.searchsorted(edges, wanted)] == wanted)
+            | (group[:, None] == group)
+            | (index[:, None] == index)
+        )
+        strangers = ~(related @ related)  # A match's match may well be the same person.
+        np.fill_diagonal(related, False)
+        objective = partial(
+            self._losses, related, strangers, self.train.views.numpy()[index].astype(np.float32)
+        )
+        return Draw(
+            index,
+            rng.integers(self.starts[index]),
+            objective,
+            partial(self._disguise, rng.random((len(index), 7), np.float32)),
+        )
 
-def _loss(positive: np.ndarray, negative: np.ndarray, embeddings: Tensor) -> dict[str, Tensor]:
-    masks = (torch.from_numpy(mask).to(embeddings.device, non_blocking=True) for mask in (positive, negative))
-    return {"contrast": part_contrast(embeddings, *masks, K["tau"])}
+    def _edges(self, stage: int, mined: Mined) -> np.ndarray:
+        """Every pair, both ways round, as sorted numbers, and one past the last so that a search always lands."""
+        graph, count = self._graph, len(self.train)
+        if graph is None or graph[0] != stage:
+            a, b = mined["anchor"].numpy(), mined["positive"].numpy()
+            graph = self._graph = (
+                stage,
+                np.unique(np.concatenate([a * count + b, b * count + a, [count * count]])),
+            )
+        return graph[1]
 
+    def _losses(
+        self, related: np.ndarray, strangers: np.ndarray, views: np.ndarray, embeddings: Tensor
+    ) -> dict[str, Tensor]:
+        positive, negative, angles = map(self._sent, (related, strangers, views))
+        return {
+            "contrast": part_contrast(embeddings, positive, negative, TEMPERATURE),
+            "view": self.view_weight * view_bias(embeddings, angles, negative),
+        }
 
-def _augment(dice: Tensor, clips: Tensor, rows: slice) -> Tensor:
-    from ..method.disguises import warped, with_bag, with_coat
+    def _disguise(self, dice: np.ndarray, clips: Tensor, rows: slice) -> Tensor:
+        """The dice were thrown on the host, so choosing clips does not wait for the device."""
+        from ..method.disguises import with_bag, with_coat  # kornia takes a while to import.
 
-    dice = dice[rows]
-    if (m := dice[:, 0] < K["coat"]).any():
-        clips[m] = with_coat(clips[m], 0.5 + 0.2 * dice[m, 1])
-    if (m := dice[:, 0] < K["coat"] / 2).any():
-        clips[m] = with_coat(clips[m], 0.5 + 0.2 * dice[m, 1])
-    if (m := dice[:, 2] < K["bag"]).any():
-        clips[m] = with_bag(clips[m], torch.tensor([-0.13, 0.3, 0.04, 0.06]) + dice[m, 3:7] * torch.tensor([0.26, 0.28, 0.05, 0.06]))
-    if (m := dice[:, 7] < K["warp"]).any():
-        clips[m] = warped(clips[m], (dice[m, 8:] - 0.5).view(-1, 2, 2) * torch.tensor([[0.1, 0.1], [0.1, 0.03]]))
-    return clips
+        coat, hem, bag, shape = dice[rows, 0], dice[rows, 1], dice[rows, 2], dice[rows, 3:]
+        for pixels in (1, 2):
+            if len(
+                chosen := np.flatnonzero((coat < self.coats) & ((coat < self.coats / 2) == (pixels == 1)))
+            ):
+                at = self._sent(chosen)
+                clips[at] = with_coat(clips[at], self._sent(0.5 + 0.2 * hem[chosen]), pixels)
+        if len(chosen := np.flatnonzero(bag < self.bags)):
+            at = self._sent(chosen)
+            clips[at] = with_bag(clips[at], self._sent(_BAG_LOW + shape[chosen] * (_BAG_HIGH - _BAG_LOW)))
+        return clips
+
+    def _sent(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.encoder.team.device, non_blocking=True)

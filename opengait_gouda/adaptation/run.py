@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 
 from ..config import Settings
-from ..errors import GoudaError, Stopped
 from ..data.prefetch import prefetch
+from ..errors import GoudaError, Stopped
 from ..method.criterion import chance_criterion
 from ..progress import track
 from ..run_folder import BEST, EVIDENCE, SUMMARY, RunFolder
@@ -128,7 +128,9 @@ class Adaptation:
             self.losses.setdefault(name, []).append(value)
         begin, end = [0, *self.stage_ends][-2:]
         checks = self.settings.checks_per_stage
-        due = (iteration - begin) * checks // (end - begin) > (iteration - 1 - begin) * checks // (end - begin)
+        due = (iteration - begin) * checks // (end - begin) > (iteration - 1 - begin) * checks // (
+            end - begin
+        )
         if due:
             self._check()
         stop, overdue = self.signals.agreed(time.monotonic() - self._saved > SAVE_SECONDS)
@@ -149,20 +151,25 @@ class Adaptation:
             "view_biased": selection.view_biased(source, self.chance),
             "sc": {"direct": source.sc, "adapted": best.sc, "chance": self.chance},
             "target": self.target.counts,
-            "stages": [{"mined": len(m["anchor"]), "end": end} for m, end in zip(self.mined, self.stage_ends)],
-            "checks": [{**asdict(c), "eligible": selection.eligible(c, source, self.chance)} for c in self.checks],
+            "stages": [
+                {"mined": len(m["anchor"]), "end": end} for m, end in zip(self.mined, self.stage_ends)
+            ],
+            "checks": [
+                {**asdict(c), "eligible": selection.eligible(c, source, self.chance)} for c in self.checks
+            ],
         }
 
     def _mine(self, stage: int) -> None:
         mined = self.recipe.mine(stage)
         count = len(mined["anchor"])
-        if not count and not stage:
+        steps = self.recipe.steps(stage, count)
+        if not steps and not stage:
             raise GoudaError(
                 "There is no valid triplet: no sequence has a cross-view match and two similar-view sequences within "
                 "the margin of it. Add sequences, widen similar_view, or check that the checkpoint is a trained one."
             )
         self.mined.append(mined)
-        self.stage_ends.append(self.iteration + (self.recipe.steps(stage, count) if count else 0))
+        self.stage_ends.append(self.iteration + steps)
         kind = "triplets" if "negative" in mined else "pairs"
         self.log(
             f"Stage {stage + 1} of {len(self.settings.curriculum)}: {count:,} {kind}, "
@@ -176,7 +183,9 @@ class Adaptation:
         def load(iteration: int) -> Batch:
             rng = np.random.default_rng([self.settings.seed, iteration])
             draw = self.recipe.draw(stage, self.mined[stage], iteration - begin, rng)
-            rows = slice(*(len(draw.index) * rank // self.team.size for rank in (self.team.rank, self.team.rank + 1)))
+            rows = slice(
+                *(len(draw.index) * rank // self.team.size for rank in (self.team.rank, self.team.rank + 1))
+            )
             take, train = self.recipe.clips.take, self.target.train
             clips = [take(train[at], start) for at, start in zip(draw.index[rows], draw.start[rows])]
             return Batch(draw, rows, self.encoder.stack(clips))
@@ -191,7 +200,9 @@ class Adaptation:
                 yield batch
 
     def _check(self) -> None:
-        check, embeddings = selection.measure(self.iteration, self.target.held_out, self.encoder, self.settings)
+        check, embeddings = selection.measure(
+            self.iteration, self.target.held_out, self.encoder, self.settings
+        )
         self.checks.append(check)
         source = self.checks[0]
         if selection.choose(self.checks, self.chance) is check:
@@ -199,7 +210,9 @@ class Adaptation:
             self.sketches["adapted"] = sketch(embeddings)
             self.sketches.setdefault("direct", self.sketches["adapted"])
         passed = "" if selection.eligible(check, source, self.chance) else " (not eligible)"
-        self.log(f"Iteration {check.iteration}: SC {check.sc:.3f}, identity check {check.identity:.3f}{passed}.")
+        self.log(
+            f"Iteration {check.iteration}: SC {check.sc:.3f}, identity check {check.identity:.3f}{passed}."
+        )
         if check is source and not selection.view_biased(source, self.chance):
             self.log(selection.explain(self.checks, self.chance))
         self.plot({"sc": check.sc, "identity": check.identity})
@@ -220,7 +233,10 @@ class Adaptation:
             "scaler": self.scaler.state_dict() if self.scaler else {},
             "seconds": summary["seconds"],
             "checks": [asdict(check) for check in self.checks],
-            **{name: getattr(self, name) for name in ("iteration", "mined", "stage_ends", "losses", "best", "sketches")},
+            **{
+                name: getattr(self, name)
+                for name in ("iteration", "mined", "stage_ends", "losses", "best", "sketches")
+            },
         }
         # The state alone decides how a run goes on; the other files are made from it.
         self.folder.save_state(self.iteration, state)

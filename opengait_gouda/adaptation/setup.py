@@ -29,7 +29,9 @@ def make_optimizer(module: nn.Module, settings: Settings) -> torch.optim.Adam:
     learnable = [parameter for parameter in module.parameters() if parameter.requires_grad]
     if not learnable:
         raise GoudaError("The model has no parameter that requires a gradient, so there is nothing to adapt.")
-    return torch.optim.Adam(learnable, settings.lr, weight_decay=settings.weight_decay, fused=learnable[0].is_cuda or None)
+    return torch.optim.Adam(
+        learnable, settings.lr, weight_decay=settings.weight_decay, fused=learnable[0].is_cuda or None
+    )
 
 
 def run_identity(settings: Settings, source: nn.Module) -> dict[str, Any]:
@@ -49,7 +51,9 @@ def prepare(
     """Read the target, find its views, and tie the folder to this model, data and settings."""
     team = encoder.team
     if settings.batch_triplets < team.size:
-        raise GoudaError(f"gouda.batch_triplets is {settings.batch_triplets}, fewer than the {team.size} processes.")
+        raise GoudaError(
+            f"gouda.batch_triplets is {settings.batch_triplets}, fewer than the {team.size} processes."
+        )
 
     def bind(identity: dict[str, Any]) -> None:
         on_first_rank(team, lambda: folder.bind(identity))
@@ -75,7 +79,9 @@ def prepare(
 
     target = make_target(sequences, found, estimates, subjects, settings)
     parts = (target.train, target.held_out)
-    chosen = _digest(array.tobytes() for part in parts for array in (part.origin, part.length, part.views.numpy()))
+    chosen = _digest(
+        array.tobytes() for part in parts for array in (part.origin, part.length, part.views.numpy())
+    )
     bind({"the checksum of the views and held-out subjects": chosen})
     log(
         "{sequences:,} sequences of {subjects:,} subjects: {left_out:,} left out for an unreliable view, {turning:,} split "

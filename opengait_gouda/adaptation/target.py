@@ -61,7 +61,11 @@ def whole(sequences: Sequences, lengths: np.ndarray) -> Stretches:
 
 
 def make_target(
-    sequences: Sequences, found: Survey, estimates: Sequence[Estimate], subjects: Sequence[Hashable], settings: Settings
+    sequences: Sequences,
+    found: Survey,
+    estimates: Sequence[Estimate],
+    subjects: Sequence[Hashable],
+    settings: Settings,
 ) -> Target:
     """Hold out the last subjects, which is the only use of `subjects`, and refuse a target that cannot work."""
     people = list(dict.fromkeys(subjects))
@@ -111,7 +115,9 @@ def _faults(target: Target, settings: Settings) -> list[str]:
             f"The target has one view only: no two of its {counts['train']:,} training sequences are more than "
             f"cross_view = {settings.cross_view:g} degrees apart. Add other cameras or walking directions."
         )
-    elif len(target.held_out) <= settings.neighbours + 1 or not _spans(target.held_out.views, settings.similar_view):
+    elif len(target.held_out) <= settings.neighbours + 1 or not _spans(
+        target.held_out.views, settings.similar_view
+    ):
         faults.append(
             f"There are too few subjects to hold out: the last {counts['held_out_subjects']} have "
             f"{counts['held_out']} usable sequences, and SC needs over {settings.neighbours + 1}, in more than one "
@@ -124,4 +130,6 @@ def _spans(views: Tensor, gap: float) -> bool:
     """Whether some two views are more than `gap` apart: a view's farthest lies next to its opposite."""
     ordered = views.sort().values
     at = torch.searchsorted(ordered, (ordered + 180) % 360)
-    return len(views) > 1 and any(bool((view_gap(ordered, ordered[(at - by) % len(views)]) > gap).any()) for by in (0, 1))
+    return len(views) > 1 and any(
+        bool((view_gap(ordered, ordered[(at - by) % len(views)]) > gap).any()) for by in (0, 1)
+    )

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 import re
 
-KNOWN = ("CASIA-B", "CASIA-E", "OUMVLP", "SUSTech1K", "CCGR", "CCPG", "GaitLU-1M", "Gait3D", "GREW", "FreeGait")
+KNOWN = (
+    "CASIA-B",
+    "CASIA-E",
+    "OUMVLP",
+    "SUSTech1K",
+    "CCGR",
+    "CCPG",
+    "GaitLU-1M",
+    "Gait3D",
+    "GREW",
+    "FreeGait",
+)
 
 
 def known_as(name: str | None) -> str | None:

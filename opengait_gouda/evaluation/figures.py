@@ -28,7 +28,9 @@ def embedding_maps(evidence: dict[str, Any]) -> list[Figure]:
     for model, title in MODELS.items():
         method, points = _flatten(evidence["sketches"][model].numpy())
         figure, axes = panel(f"{title} ({method})")
-        dots = axes.scatter(*points.T, c=evidence["sketch_views"], cmap="hsv", vmin=0, vmax=360, s=12, linewidths=0)
+        dots = axes.scatter(
+            *points.T, c=evidence["sketch_views"], cmap="hsv", vmin=0, vmax=360, s=12, linewidths=0
+        )
         axes.set_axis_off()
         figure.colorbar(dots, label="View (degrees)", ticks=range(0, 361, 90))
         figures.append(figure)
@@ -51,7 +53,14 @@ def progress(summary: dict[str, Any], losses: dict[str, list[float]]) -> list[Fi
     axes.plot([check["iteration"] for check in checks], [check["sc"] for check in checks], ".-", color=_BLUE)
     if failed := [(check["iteration"], check["sc"]) for check in checks if not check["eligible"]]:
         axes.plot(*zip(*failed), "x", color="crimson", label="not eligible")
-    axes.plot(summary["selected_iteration"], summary["sc"]["adapted"], "*", color=_ORANGE, markersize=14, label="chosen")
+    axes.plot(
+        summary["selected_iteration"],
+        summary["sc"]["adapted"],
+        "*",
+        color=_ORANGE,
+        markersize=14,
+        label="chosen",
+    )
     axes.axhline(summary["sc"]["chance"], color=_GREY, linestyle="--", linewidth=1, label="chance")
     loss, loss_axes = panel("Losses", "Iteration", "Loss of a batch, smoothed")
     for name, values in losses.items():
@@ -60,7 +69,9 @@ def progress(summary: dict[str, Any], losses: dict[str, list[float]]) -> list[Fi
         loss_axes.plot(np.arange(len(smooth)) + (window + 1) / 2, smooth, label=name)
     for each in (axes, loss_axes):
         for number, stage in enumerate(summary["stages"][:-1]):
-            each.axvline(stage["end"], color=_GREY, linestyle=":", linewidth=1, label=None if number else "new stage")
+            each.axvline(
+                stage["end"], color=_GREY, linestyle=":", linewidth=1, label=None if number else "new stage"
+            )
         each.legend(frameon=False, fontsize=8)
     return [criterion, loss]
 
@@ -76,13 +87,19 @@ def views(evidence: dict[str, Any]) -> list[Figure]:
     histogram, axes = panel("Views of the training sequences", "View (degrees)", "Sequences")
     axes.bar(present, np.bincount(at), width=BIN - 2, color=_BLUE)
     axes.set(xlim=(-BIN, 360), xticks=range(0, 361, 90))
-    return [_heat("Where positives come from", "Positive's view", "Anchor's view", present, shares, None), histogram]
+    return [
+        _heat("Where positives come from", "Positive's view", "Anchor's view", present, shares, None),
+        histogram,
+    ]
 
 
 def rank1_matrices(scores: dict[str, Any]) -> list[Figure]:
     """Figure 8."""
     pairs = zip(MODELS.values(), scores["matrices"].numpy())
-    return [_heat(f"{title}: Rank-1", "Gallery view", "Probe view", scores["views"], matrix, 100) for title, matrix in pairs]
+    return [
+        _heat(f"{title}: Rank-1", "Gallery view", "Probe view", scores["views"], matrix, 100)
+        for title, matrix in pairs
+    ]
 
 
 def correctness(shares: list[dict[str, float]]) -> Figure:

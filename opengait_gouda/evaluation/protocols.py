@@ -33,11 +33,16 @@ class Protocol:
 
 
 def make_protocol(
-    names: Sequence[str], estimate: Callable[[], list[float]], name: str | None = None, probe_set: Collection[str] = ()
+    names: Sequence[str],
+    estimate: Callable[[], list[float]],
+    name: str | None = None,
+    probe_set: Collection[str] = (),
 ) -> Protocol:
     """The named protocol, or the one that the folders fit. `estimate` gives views, where folders are not angles."""
     if name is not None and name not in NAMES:
-        raise GoudaError(f'"{name}" is not one of the protocols {", ".join(NAMES)}. Did you mean "{nearest(name, NAMES)}"?')
+        raise GoudaError(
+            f'"{name}" is not one of the protocols {", ".join(NAMES)}. Did you mean "{nearest(name, NAMES)}"?'
+        )
     people, kinds = np.array([[*sequence.split("/"), ""][:2] for sequence in names]).T
     subjects = np.unique(people, return_inverse=True)[1]
     listed = np.array([sequence.replace("/", "-") in probe_set for sequence in names])
@@ -66,14 +71,20 @@ def make_protocol(
         probes, gallery = {"all": everyone}, everyone
     probes = {condition: mask for condition, mask in probes.items() if mask.any()}
     if not probes or not gallery.any():
-        raise GoudaError(f'The test subjects have no probes or no gallery under the {name} protocol. Try "cross-view".')
+        raise GoudaError(
+            f'The test subjects have no probes or no gallery under the {name} protocol. Try "cross-view".'
+        )
     return Protocol(name, subjects, views, probes, gallery)
 
 
 def _fitting(kinds: set[str], angles: bool, listed: bool, has_probe_folder: bool) -> str:
     if listed:
         return "gait3d"
-    if angles and kinds & set(_CASIA_GALLERY) and kinds & {kind for types in _CASIA_PROBES.values() for kind in types}:
+    if (
+        angles
+        and kinds & set(_CASIA_GALLERY)
+        and kinds & {kind for types in _CASIA_PROBES.values() for kind in types}
+    ):
         return "casia-b"
     if angles and kinds == {"00", "01"}:
         return "oumvlp"

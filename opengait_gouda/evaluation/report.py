@@ -23,11 +23,15 @@ def write_report(folder: RunFolder) -> Path:
 
     summary = folder.read_json(SUMMARY)
     if not summary["finished"]:
-        raise GoudaError(f"The run in {folder.path} has not finished. The command that started it resumes it.")
+        raise GoudaError(
+            f"The run in {folder.path} has not finished. The command that started it resumes it."
+        )
     evidence = folder.load(EVIDENCE)
     scores = folder.load(SCORES) if "rank1" in summary else None
     shares = correct_shares(evidence) if scores else []
-    environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    environment = Environment(
+        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
+    )
     environment.filters.update(figure=_figure_url, silhouette=_silhouette_url)
     page = environment.get_template("report.jinja").render(
         name=folder.path.resolve().name,
@@ -51,7 +55,9 @@ def verdict(summary: dict[str, Any]) -> list[tuple[str, str]]:
     """Two plain answers, each with its reason: is the model view-biased, and did adaptation help?"""
     sc = summary["sc"]
     bias = (
-        "The source model is view-biased here." if summary["view_biased"] else "The source model shows no view bias here.",
+        "The source model is view-biased here."
+        if summary["view_biased"]
+        else "The source model shows no view bias here.",
         f"On average {sc['direct']:.2f} of a sequence's nearest neighbours share its view, where chance gives {sc['chance']:.2f}.",
     )
     if not summary["selected_iteration"]:
@@ -60,9 +66,18 @@ def verdict(summary: dict[str, Any]) -> list[tuple[str, str]]:
         unscored = ' Whether recognition improved takes labelled subjects and "gouda evaluate".'
         return [bias, ("Adaptation reduced the view bias.", summary["reason"] + unscored)]
     low, high = summary["gain_interval"]
-    answer = "Adaptation helped." if low > 0 else "Adaptation did harm." if high < 0 else "Adaptation made no clear difference."
+    answer = (
+        "Adaptation helped."
+        if low > 0
+        else "Adaptation did harm."
+        if high < 0
+        else "Adaptation made no clear difference."
+    )
     change = "Rank-1 went from {direct:.1f}% to {adapted:.1f}%".format(**summary["rank1"])
-    return [bias, (answer, f"{change}; the 95% interval of the gain is {low:+.1f} to {high:+.1f}. {summary['reason']}")]
+    return [
+        bias,
+        (answer, f"{change}; the 95% interval of the gain is {low:+.1f} to {high:+.1f}. {summary['reason']}"),
+    ]
 
 
 def correct_shares(evidence: dict[str, Any]) -> list[dict[str, float]]:
@@ -82,7 +97,12 @@ def correct_shares(evidence: dict[str, Any]) -> list[dict[str, float]]:
 def _examples(evidence: dict[str, Any]) -> list[list[dict[str, Any]]]:
     columns = [
         [
-            {"role": role, "name": evidence["names"][at], "view": float(evidence["views"][at]), "frame": frame}
+            {
+                "role": role,
+                "name": evidence["names"][at],
+                "view": float(evidence["views"][at]),
+                "frame": frame,
+            }
             for at, frame in zip(index.tolist(), evidence["portraits"][role])
         ]
         for role, index in evidence["examples"].items()

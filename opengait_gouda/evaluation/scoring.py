@@ -31,12 +31,20 @@ class LabelledSet:
     """Test sequences and their protocol. Only the first `limit` frames count, as with OpenGait's frames_all_limit."""
 
     def __init__(
-        self, sequences: Sequences, team: Team, protocol: str | None = None, probes: Collection[str] = (), limit: int = MAX_FRAMES
+        self,
+        sequences: Sequences,
+        team: Team,
+        protocol: str | None = None,
+        probes: Collection[str] = (),
+        limit: int = MAX_FRAMES,
     ) -> None:
         self.names = sequences.names
         self.stretches: Stretches = whole(sequences, np.minimum(survey(sequences, team).lengths, limit))
         self.protocol: Protocol = make_protocol(
-            self.names, lambda: [found.view for found in ViewSource("silhouettes").views(sequences, team)], protocol, probes
+            self.names,
+            lambda: [found.view for found in ViewSource("silhouettes").views(sequences, team)],
+            protocol,
+            probes,
         )
 
     def embed(self, encoder: Encoder, description: str = "Embedding the test set") -> Tensor:
@@ -45,7 +53,9 @@ class LabelledSet:
     def compare(self, direct: Tensor, adapted: Tensor, folder: RunFolder | None = None) -> dict[str, Any]:
         """The scores. With a folder, they also go into its summary and report."""
         before, after = retrieve(direct, self.protocol), retrieve(adapted, self.protocol)
-        conditions = {name: {"direct": before[name].figures(), "adapted": after[name].figures()} for name in before}
+        conditions = {
+            name: {"direct": before[name].figures(), "adapted": after[name].figures()} for name in before
+        }
         mean = {"direct": mean_figures(before), "adapted": mean_figures(after)}
         scores = {
             "protocol": self.protocol.name,
@@ -54,11 +64,16 @@ class LabelledSet:
             "conditions": {**conditions, "mean": mean} if len(conditions) > 1 else conditions,
         }
         if folder:
-            views, matrices = zip(*(view_matrix(embeddings, self.protocol) for embeddings in (direct, adapted)))
+            views, matrices = zip(
+                *(view_matrix(embeddings, self.protocol) for embeddings in (direct, adapted))
+            )
             wrong = next(iter(after.values()))
             rows = np.flatnonzero((wrong.rank > 1) & np.isfinite(wrong.rank) & (wrong.weight > 0))
             rows = np.random.default_rng(0).permutation(rows)[:MISTAKES]
-            mistakes = [[self._shown(column[row]) for column in (wrong.probe, wrong.nearest, wrong.right)] for row in rows]
+            mistakes = [
+                [self._shown(column[row]) for column in (wrong.probe, wrong.nearest, wrong.right)]
+                for row in rows
+            ]
             matrix = torch.from_numpy(np.stack(matrices))
             folder.save(SCORES, {"views": views[0].tolist(), "matrices": matrix, "mistakes": mistakes})
             folder.write_json(SUMMARY, {**folder.read_json(SUMMARY), **scores})
@@ -67,7 +82,13 @@ class LabelledSet:
 
     def export(self, path: Path, direct: Tensor, adapted: Tensor) -> None:
         buffer = io.BytesIO()
-        np.savez(buffer, sequence=self.names, view=self.protocol.views, direct=direct.numpy(), adapted=adapted.numpy())
+        np.savez(
+            buffer,
+            sequence=self.names,
+            view=self.protocol.views,
+            direct=direct.numpy(),
+            adapted=adapted.numpy(),
+        )
         write_atomic(path, buffer.getvalue())
 
     def _shown(self, index: int) -> tuple[str, Tensor]:
@@ -86,4 +107,6 @@ def describe(scores: dict[str, Any]) -> str:
         lines.append(f"{condition:<5}" + "".join(cells))
     low, high = scores["gain_interval"]
     gain = scores["rank1"]["adapted"] - scores["rank1"]["direct"]
-    return "\n".join([*lines, f"Rank-1 gain: {gain:+.1f} points (95% interval over subjects: {low:+.1f} to {high:+.1f})"])
+    return "\n".join(
+        [*lines, f"Rank-1 gain: {gain:+.1f} points (95% interval over subjects: {low:+.1f} to {high:+.1f})"]
+    )

@@ -54,7 +54,11 @@ def half_retrieval(first: Tensor, second: Tensor, views: Tensor, similar_view: f
     1 is perfect and 0.5 is chance. Rivals share the view, so a model cannot score by view alone.
     A tie counts as half, and a sequence with no rival gives NaN.
     """
-    first, second, views = unit_rows(first).to(team.device), unit_rows(second).to(team.device), views.to(team.device)
+    first, second, views = (
+        unit_rows(first).to(team.device),
+        unit_rows(second).to(team.device),
+        views.to(team.device),
+    )
     shares = torch.zeros(len(views), dtype=torch.float64, device=team.device)
     for start in team.share(range(0, len(views), TILE)):
         block = slice(start, start + TILE)

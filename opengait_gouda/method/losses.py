@@ -1,10 +1,11 @@
-"""Equations 2 to 4, and the contrastive loss of the fast recipe."""
+"""Equations 2 to 4, and the two losses of the fast recipe."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor
 
+from .angles import view_gap
 from .similarity import unit_parts, unit_rows
 
 
@@ -31,3 +32,14 @@ def part_contrast(embeddings: Tensor, positive: Tensor, negative: Tensor, temper
     rivals = logits.masked_fill(~negative, -1e4).logsumexp(-1, keepdim=True)
     per_anchor = (torch.nn.functional.softplus(rivals - logits).mean(0) * positive).sum(1)
     return (per_anchor / positive.sum(1).clamp(min=1)).mean()
+
+
+def view_bias(embeddings: Tensor, views: Tensor, strangers: Tensor) -> Tensor:
+    """How much more alike two strangers are for sharing a view: the slope of their similarity on their views' closeness.
+
+    It needs no match at all, so it carries a target on which few are found. `strangers` is a mask [n, n].
+    """
+    rows = unit_rows(embeddings)
+    close = torch.exp(-((view_gap(views[:, None], views) / 25) ** 2))
+    centred = (close - (close * strangers).sum() / strangers.sum().clamp(min=1)) * strangers
+    return (rows @ rows.T * centred).sum() / centred.square().sum().clamp(min=1)

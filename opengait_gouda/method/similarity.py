@@ -18,7 +18,9 @@ TILE = 768
 
 def unit_parts(embeddings: Tensor) -> Tensor:
     """[n, c] or [n, c, p] to float32 [n, c, p] with every part of length one."""
-    return F.normalize(embeddings.float().reshape(*embeddings.shape[:2], *embeddings.shape[2:] or (1,)), dim=1)
+    return F.normalize(
+        embeddings.float().reshape(*embeddings.shape[:2], *embeddings.shape[2:] or (1,)), dim=1
+    )
 
 
 def unit_rows(embeddings: Tensor) -> Tensor:
@@ -66,7 +68,13 @@ def tiles_by_view(embeddings: Tensor, views: Tensor) -> list[Tile]:
     order = views.argsort(stable=True)[: int(views.isfinite().sum())]
     groups = [group.sort().values for group in order.split(TILE) if len(group)]
     return [
-        Tile(group, unit_rows(embeddings[group]), views[group], float(views[group].min()), float(views[group].max()))
+        Tile(
+            group,
+            unit_rows(embeddings[group]),
+            views[group],
+            float(views[group].min()),
+            float(views[group].max()),
+        )
         for group in groups
     ]
 

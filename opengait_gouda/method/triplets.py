@@ -60,7 +60,9 @@ def select_triplets(
     closest_similar, farthest_within = Best(len(views), team), Best(len(views), team)
     for anchors, candidates, d in distances(tiles, team, below=similar_view):
         closest_similar.offer(anchors, candidates, -d)
-        farthest_within.offer(anchors, candidates, torch.where(d < d_ap[anchors, None] + margin, d, -torch.inf))
+        farthest_within.offer(
+            anchors, candidates, torch.where(d < d_ap[anchors, None] + margin, d, -torch.inf)
+        )
     d_an, negative = farthest_within.result()
 
     # Lines 7 to 9: valid if some similar-view sample is closer than the negative.

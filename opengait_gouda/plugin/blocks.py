@@ -7,13 +7,16 @@ from types import ModuleType
 from typing import Any
 
 from ..adaptation.together import on_first_rank
+from ..body_shape.config import NovelViewBlock
+from ..config import parse
 from ..hardware import has_bfloat16, keep_freed_memory
 from ..request import Request
 from .adapting import adapting
+from .config_file import merged
 from .devices import world
 from .endings import die_with_launcher
 from .job import Job
-from .network import model_class
+from .shaping import keep_novel_views, network_class
 
 
 def apply_blocks(
@@ -21,10 +24,20 @@ def apply_blocks(
 ) -> dict[str, Any]:
     die_with_launcher()
     keep_freed_memory()
-    team, job = world(), Job(written, config)
-    model = model_class(job.model)
-    float16 = team.device.type == "cuda" and not has_bfloat16(team.device)
-    cfgs = job.opengait_cfgs(defaults, team.size, float16)
-    on_first_rank(team, job.folder.claim)
-    setattr(models, job.model, adapting(model, job, request))
-    return cfgs
+    if "gouda" in written:
+        team, job = world(), Job(written, config)
+        model = job.network()
+        cfgs = job.opengait_cfgs(
+            defaults, team.size, float16=team.device.type == "cuda" and not has_bfloat16(team.device)
+        )
+        on_first_rank(team, job.folder.claim)
+        setattr(models, job.model, adapting(model, job, request))
+        return cfgs
+
+    cfgs = merged(defaults, written)
+    if "novel_view" in cfgs:
+        keep_novel_views(parse(NovelViewBlock, cfgs["novel_view"], "novel_view"))
+    if "body_shape" in cfgs:
+        setattr(models, cfgs["model_cfg"]["model"], network_class(cfgs, config))
+    processes = {"sampler": {"batch_size": world().size}}
+    return merged(cfgs, {"trainer_cfg": {"find_unused_parameters": True}, "evaluator_cfg": processes})

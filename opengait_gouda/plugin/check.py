@@ -29,7 +29,7 @@ from .checkout import find_checkout, import_opengait
 from .checkpoints import load_strictly
 from .config_file import read_config
 from .job import Job
-from .network import bare_network, encoder_for, model_class
+from .network import bare_network, encoder_for
 
 T = TypeVar("T")
 VIEW_SAMPLE = 300
@@ -64,11 +64,15 @@ def check_config(config: Path, request: Request, opengait: Path | None) -> dict[
         attempt(job.folder.refuse_foreign)
         encoder = attempt(lambda: _encoder(job, root, team)) if root else None
         target = attempt(lambda: _target(job, team, attempt))
-        attempt(lambda: job.partition.test and survey(job.sequences(train=False, cache=False), team, job.workers))
+        attempt(
+            lambda: job.partition.test and survey(job.sequences(train=False, cache=False), team, job.workers)
+        )
         if encoder and valid:
             attempt(lambda: job.folder.refuse_changes(run_identity(job.block, encoder.module)))
         if target:
-            plan.update(target=target.counts, histogram=histogram(target.train.views.tolist()), views=job.views.name)
+            plan.update(
+                target=target.counts, histogram=histogram(target.train.views.tolist()), views=job.views.name
+            )
         if target and encoder and valid:
             plan.update(attempt(lambda: _cost(job, target, encoder)) or {})
     return {"faults": list(faults), **plan}
@@ -89,12 +93,18 @@ def describe(plan: dict[str, Any]) -> str:
             f"With one process on this {plan['device']}: about {plan['seconds'] / 60:,.1f} minutes and {plan['memory_gb']:.1f} GB.",
             f"Run folder: {plan['output']}",
         ]
-    return "\n".join([*lines, *(f"FAULT: {fault}" for fault in plan["faults"]), *([] if plan["faults"] else ["No faults."])])
+    return "\n".join(
+        [
+            *lines,
+            *(f"FAULT: {fault}" for fault in plan["faults"]),
+            *([] if plan["faults"] else ["No faults."]),
+        ]
+    )
 
 
 def _encoder(job: Job, root: Path, team: Team) -> Encoder:
     import_opengait(root)
-    model = bare_network(job.with_branch(model_class(job.model)), job.model_cfg, job.source_dataset)
+    model = bare_network(job.network(), job.model_cfg, job.source_dataset)
     load_strictly(model, job.source_weights, job.source_path)
     return encoder_for(model.to(team.device), model.forward, team, job.block.precision)
 
@@ -121,9 +131,16 @@ def _cost(job: Job, target: Target, encoder: Encoder) -> dict[str, Any]:
     encoder.train(settings.freeze_batch_norm)
     recipe = RECIPES[settings.recipe](settings, train, encoder)
     stages = len(settings.curriculum)
-    iterations = sum(recipe.steps(stage, int(len(train) * top / 100) + 1) for stage, top in enumerate(settings.curriculum))
+    iterations = sum(
+        recipe.steps(stage, int(len(train) * top / 100) + 1) for stage, top in enumerate(settings.curriculum)
+    )
 
-    clips = torch.rand(16 if device.type == "cuda" else max(2, 64 // settings.clip_frames), settings.clip_frames, *size, device=device)
+    clips = torch.rand(
+        16 if device.type == "cuda" else max(2, 64 // settings.clip_frames),
+        settings.clip_frames,
+        *size,
+        device=device,
+    )
     frames = clips.shape[0] * clips.shape[1]
     kept: dict[int, int] = {}
 
@@ -140,21 +157,33 @@ def _cost(job: Job, target: Target, encoder: Encoder) -> dict[str, Any]:
     comparing = _seconds(lambda: dot(rows, rows), device) / TILE**2
 
     step_frames = recipe.clips_per_pair * settings.batch_triplets * settings.clip_frames
-    train_frames, held_frames = (int(np.minimum(part.length, settings.embed_frames).sum()) for part in (train, target.held_out))
+    train_frames, held_frames = (
+        int(np.minimum(part.length, settings.embed_frames).sum()) for part in (train, target.held_out)
+    )
     embedded = stages * train_frames + 2 * held_frames * (1 + stages * settings.checks_per_stage)
     weights = sum(value.numel() * value.element_size() for value in job.source_weights.values())
     cache = min(CACHE_BYTES, int(train.length.sum()) * size[0] * size[1])
-    memory = 1.3 * sum(kept.values()) * step_frames / frames + 6 * weights + 8 * len(train) * dimensions + cache + 800 * MB
+    memory = (
+        1.3 * sum(kept.values()) * step_frames / frames
+        + 6 * weights
+        + 8 * len(train) * dimensions
+        + cache
+        + 800 * MB
+    )
     place = next(folder for folder in (job.folder.path, *job.folder.path.parents) if folder.exists())
     if not os.access(place, os.W_OK) or not place.is_dir():
         raise GoudaError(f"gouda.output: cannot write in {place}.")
     if (needed := (4 * KEEP + 6) * weights) > shutil.disk_usage(place).free:
-        raise GoudaError(f"gouda.output: the checkpoints need {needed / MB:,.0f} MB, more than is free in {place}.")
+        raise GoudaError(
+            f"gouda.output: the checkpoints need {needed / MB:,.0f} MB, more than is free in {place}."
+        )
     return {
         "recipe": settings.recipe,
         "iterations": iterations,
         "device": "GPU" if device.type == "cuda" else "CPU",
-        "seconds": round(iterations * step_frames * learning + embedded * embedding + stages * len(train) ** 2 * comparing),
+        "seconds": round(
+            iterations * step_frames * learning + embedded * embedding + stages * len(train) ** 2 * comparing
+        ),
         "memory_gb": round(memory / 2**30, 1),
         "output": str(job.folder.path),
     }

@@ -23,7 +23,11 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     except (SafetensorError, OSError) as error:
         raise GoudaError(f"Cannot load the checkpoint {path}: {error}.") from error
     weights = stored.get("model", stored) if isinstance(stored, dict) else None
-    if not isinstance(weights, dict) or not weights or not all(isinstance(value, Tensor) for value in weights.values()):
+    if (
+        not isinstance(weights, dict)
+        or not weights
+        or not all(isinstance(value, Tensor) for value in weights.values())
+    ):
         raise GoudaError(f'{path} is not an OpenGait checkpoint: it has no tensors under "model".')
     return {str(name).removeprefix("module."): value for name, value in weights.items()}
 
@@ -32,7 +36,11 @@ def with_class_count(model_cfg: dict[str, Any], weights: dict[str, Tensor]) -> d
     """The classifier goes unused, but must have the checkpoint's size to load."""
     counts = [weights[name].shape[axis] for name, axis in _CLASSIFIERS.items() if name in weights]
     return {
-        key: with_class_count(value, weights) if isinstance(value, dict) else counts[0] if counts and key == "class_num" else value
+        key: with_class_count(value, weights)
+        if isinstance(value, dict)
+        else counts[0]
+        if counts and key == "class_num"
+        else value
         for key, value in model_cfg.items()
     }
 
@@ -45,7 +53,11 @@ def load_strictly(model: nn.Module, weights: dict[str, Tensor], path: Path) -> N
         for name, value in own.items()
         if name in weights and weights[name].shape != value.shape
     ]
-    kinds = {"lacks": sorted(own.keys() - weights.keys()), "has extra": sorted(weights.keys() - own.keys()), "has another size of": resized}
+    kinds = {
+        "lacks": sorted(own.keys() - weights.keys()),
+        "has extra": sorted(weights.keys() - own.keys()),
+        "has another size of": resized,
+    }
     if faults := [f"it {kind} {some(names, 3)}" for kind, names in kinds.items() if names]:
         raise GoudaError(
             f"{path} does not fit {type(model).__name__}: {'; '.join(faults)}. "

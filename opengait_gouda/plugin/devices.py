@@ -50,8 +50,15 @@ def bridge_devices() -> None:
     def device(kind: Any, *index: int) -> torch.device:
         return local_device() if kind == "cuda" else torch.device(kind, *index)
 
-    cuda = _Overlay(torch.cuda, set_device=set_device, device_count=dist.get_world_size, current_device=lambda: local_device().index)
-    bridged = _Overlay(torch, cuda=cuda, device=device, distributed=_Overlay(dist, init_process_group=init_process_group))
+    cuda = _Overlay(
+        torch.cuda,
+        set_device=set_device,
+        device_count=dist.get_world_size,
+        current_device=lambda: local_device().index,
+    )
+    bridged = _Overlay(
+        torch, cuda=cuda, device=device, distributed=_Overlay(dist, init_process_group=init_process_group)
+    )
     main, common = vars(sys.modules["__main__"]), vars(sys.modules["utils.common"])
     # When main.py imports the models, it has bound torch and nn, but nothing of OpenGait's yet.
     in_main = Path(main.get("__file__", "")).resolve().parent == Path(common["__file__"]).resolve().parents[1]
@@ -62,10 +69,15 @@ def bridge_devices() -> None:
 
     torch.Tensor.cuda = lambda self, *args, **kwargs: self  # type: ignore[method-assign]
     if in_main:
-        main["nn"] = _Overlay(torch.nn, SyncBatchNorm=_Overlay(torch.nn.SyncBatchNorm, convert_sync_batchnorm=lambda model: model))
+        main["nn"] = _Overlay(
+            torch.nn,
+            SyncBatchNorm=_Overlay(torch.nn.SyncBatchNorm, convert_sync_batchnorm=lambda model: model),
+        )
 
     class OnCpu(common["DDPPassthrough"]):  # type: ignore[misc]
-        def __init__(self, module: torch.nn.Module, device_ids: object, output_device: object, **options: Any) -> None:
+        def __init__(
+            self, module: torch.nn.Module, device_ids: object, output_device: object, **options: Any
+        ) -> None:
             super().__init__(module, **options)
 
     common["DDPPassthrough"] = OnCpu

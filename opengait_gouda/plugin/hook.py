@@ -3,7 +3,12 @@
 import os
 import sys
 
-SIBLINGS = ("modeling/base_model.py", "modeling/loss_aggregator.py", "data/collate_fn.py", "utils/msg_manager.py")
+SIBLINGS = (
+    "modeling/base_model.py",
+    "modeling/loss_aggregator.py",
+    "data/collate_fn.py",
+    "utils/msg_manager.py",
+)
 
 
 class OpenGaitFinder:

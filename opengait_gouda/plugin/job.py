@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ..body_shape.config import NovelViewBlock
 from ..config import GoudaBlock, Settings, parse
 from ..data.datasets import known_as
 from ..data.index import scan
@@ -16,6 +17,7 @@ from ..run_folder import RunFolder
 from ..views.sources import FROM_POSES, SOURCES, ViewSource, default_source
 from .checkpoints import read_weights, with_class_count
 from .config_file import locate, merged
+from .shaping import NO_NOVEL_VIEWS, network_class
 
 GOUDA_LOSS = {"type": "GoudaLoss", "log_prefix": "gouda"}
 _GREW_STAR = 2000
@@ -28,7 +30,9 @@ class Job:
         self.written, self.config = cfgs, config.absolute()
         for section, keys in (("data_cfg", ("dataset_name", "dataset_root")), ("model_cfg", ("model",))):
             if not isinstance(cfgs.get(section), dict):
-                raise GoudaError(f"{config}: {section} must be one section of keys. A list of data sets cannot be adapted to.")
+                raise GoudaError(
+                    f"{config}: {section} must be one section of keys. A list of data sets cannot be adapted to."
+                )
             for key in keys:
                 if not isinstance(cfgs[section].get(key), str):
                     raise GoudaError(f"{config}: {section}.{key} is required, as text.")
@@ -47,8 +51,8 @@ class Job:
         usable = {key: given[key] for key in paths if isinstance(given.get(key), str)}
         return parse(GoudaBlock, {"source_checkpoint": "checkpoint", **usable})
 
-    def with_branch(self, model: Any) -> Any:
-        return model
+    def network(self) -> Any:
+        return network_class(self.written, self.config)
 
     @cached_property
     def root(self) -> Path:
@@ -75,13 +79,19 @@ class Job:
     def source_dataset(self) -> str:
         """GaitGL has a second stem convolution if it was trained on OUMVLP or GREW."""
         given = self.block.source_dataset
-        return known_as(given) or given or ("OUMVLP" if "conv3d.2.conv3d.weight" in self.source_weights else "CASIA-B")
+        return (
+            known_as(given)
+            or given
+            or ("OUMVLP" if "conv3d.2.conv3d.weight" in self.source_weights else "CASIA-B")
+        )
 
     @cached_property
     def model_cfg(self) -> dict[str, Any]:
         by_source = self.written.get("model_cfg_by_source") or {}
         if by_source and self.block.source_dataset is None:
-            raise GoudaError(f"gouda.source_dataset is required with model_cfg_by_source: one of {some(by_source)}.")
+            raise GoudaError(
+                f"gouda.source_dataset is required with model_cfg_by_source: one of {some(by_source)}."
+            )
         model_cfg = merged(self.written["model_cfg"], by_source.get(self.source_dataset) or {})
         return with_class_count(model_cfg, self.source_weights)
 
@@ -96,7 +106,11 @@ class Job:
         name = self.block.views or default_source(self.dataset)
         if name not in SOURCES and (Path(name).suffix or "/" in name):
             name = str(locate(name, self.config, "gouda.views"))
-        poses = locate(self.block.poses, self.config, "gouda.poses") if self.block.poses and name in FROM_POSES else None
+        poses = (
+            locate(self.block.poses, self.config, "gouda.poses")
+            if self.block.poses and name in FROM_POSES
+            else None
+        )
         lifter = self.block.mhformer_checkpoint
         if lifter and "://" not in lifter:
             lifter = str(locate(lifter, self.config, "gouda.mhformer_checkpoint"))
@@ -106,13 +120,17 @@ class Job:
     def workers(self) -> int:
         workers = self.data.get("num_workers", 1)
         if not isinstance(workers, int) or not 0 <= workers <= 256:
-            raise GoudaError(f"data_cfg.num_workers must be a whole number from 0 to 256, but is {workers!r}.")
+            raise GoudaError(
+                f"data_cfg.num_workers must be a whole number from 0 to 256, but is {workers!r}."
+            )
         return workers
 
     @cached_property
     def cutting(self) -> bool:
         """Whether the model sees frames cut to 44/64 of their height. We apply that transform ourselves, on the device."""
-        transform = (self.written.get("evaluator_cfg") or {}).get("transform") or [{"type": "BaseSilCuttingTransform"}]
+        transform = (self.written.get("evaluator_cfg") or {}).get("transform") or [
+            {"type": "BaseSilCuttingTransform"}
+        ]
         for kind in ("BaseSilCuttingTransform", "BaseSilTransform"):
             if transform == [{"type": kind}]:
                 return kind == "BaseSilCuttingTransform"
@@ -126,10 +144,21 @@ class Job:
         if not subjects:
             raise GoudaError(f"The partition has no subjects in {'TRAIN_SET' if train else 'TEST_SET'}.")
         in_use = self.data.get("data_in_use")
-        if in_use is not None and not (isinstance(in_use, list) and all(isinstance(at, int) for at in in_use)):
+        if in_use is not None and not (
+            isinstance(in_use, list) and all(isinstance(at, int) for at in in_use)
+        ):
             raise GoudaError(f"data_cfg.data_in_use must be a list such as [false, true], but is {in_use!r}.")
         entries, height = scan(self.root, subjects), self.block.frame_height
-        width = None if self.cutting else Sequences(entries[:1], height=height, data_in_use=in_use).stored(0).shape[2]
+        if "novel_view" in self.written:
+            novel = parse(NovelViewBlock, self.written["novel_view"], "novel_view")
+            entries = [entry for entry in entries if novel.keeps(entry.name.rpartition("/")[2], train)]
+            if not entries:
+                raise GoudaError(NO_NOVEL_VIEWS)
+        width = (
+            None
+            if self.cutting
+            else Sequences(entries[:1], height=height, data_in_use=in_use).stored(0).shape[2]
+        )
         return Sequences(entries, height=height, width=width, data_in_use=in_use, cache=cache)
 
     def opengait_cfgs(self, defaults: dict[str, Any], processes: int, float16: bool) -> dict[str, Any]:
@@ -146,7 +175,9 @@ class Job:
             "find_unused_parameters": True,
             "fix_BN": self.block.freeze_batch_norm,
             "sync_BN": not self.block.freeze_batch_norm,
-            "enable_float16": float16 and self.block.precision == "auto" and cfgs["trainer_cfg"]["enable_float16"],
+            "enable_float16": float16
+            and self.block.precision == "auto"
+            and cfgs["trainer_cfg"]["enable_float16"],
             # The checkpoint callback decides what is due, and the sampler ends the run.
             "save_iter": 1,
             "total_iter": 10**12,
@@ -154,7 +185,10 @@ class Job:
         sampler = {**cfgs["evaluator_cfg"]["sampler"], "batch_size": processes}
         return {
             **cfgs,
-            "data_cfg": {**cfgs["data_cfg"], "test_dataset_name": self.data.get("test_dataset_name", self.dataset)},
+            "data_cfg": {
+                **cfgs["data_cfg"],
+                "test_dataset_name": self.data.get("test_dataset_name", self.dataset),
+            },
             "model_cfg": self.model_cfg,
             "loss_cfg": dict(GOUDA_LOSS),
             "scheduler_cfg": {"scheduler": "MultiStepLR", "milestones": []},

@@ -35,7 +35,9 @@ def launch(
     require_hook()
     with tempfile.TemporaryDirectory() as scratch, socket.socket() as probe:
         reply = Path(scratch, "reply.json")
-        request = Request(overrides, os.getcwd(), protocol, str(export.absolute()) if export else None, str(reply))
+        request = Request(
+            overrides, os.getcwd(), protocol, str(export.absolute()) if export else None, str(reply)
+        )
         read_config(config, request)  # A typing mistake need not wait for OpenGait to start.
         probe.bind(("127.0.0.1", 0))
         place = ["--master_addr", "127.0.0.1", "--master_port", str(probe.getsockname()[1])]
@@ -45,7 +47,14 @@ def launch(
         os.environ.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // count)))
         os.chdir(root)
         logging.disable(logging.ERROR)  # torchrun's account of a failure would bury the worker's own message.
-        arguments = ["--cfgs", str(config), "--phase", phase, "--log_to_file", *(["--iter", str(iteration)] if iteration else [])]
+        arguments = [
+            "--cfgs",
+            str(config),
+            "--phase",
+            phase,
+            "--log_to_file",
+            *(["--iter", str(iteration)] if iteration else []),
+        ]
         try:
             torchrun.main([*place, "--nproc_per_node", str(count), MAIN, *arguments])
         except SignalException as stop:

@@ -13,7 +13,15 @@ from ..adaptation.encoder import Encoder
 from ..errors import GoudaError, nearest
 from ..method.team import Team
 
-_HOST_METHODS = ("get_loader", "get_optimizer", "inputs_pretreament", "train_step", "resume_ckpt", "run_train", "inference")
+_HOST_METHODS = (
+    "get_loader",
+    "get_optimizer",
+    "inputs_pretreament",
+    "train_step",
+    "resume_ckpt",
+    "run_train",
+    "inference",
+)
 
 
 def model_class(name: str) -> Any:
@@ -26,10 +34,16 @@ def model_class(name: str) -> Any:
         )
     model = getattr(models, name, None)
     if not (isinstance(model, type) and issubclass(model, base)):
-        known = [key for key, value in vars(models).items() if isinstance(value, type) and issubclass(value, base)]
-        raise GoudaError(f'model_cfg.model: OpenGait has no model "{name}". Did you mean "{nearest(name, known)}"?')
+        known = [
+            key for key, value in vars(models).items() if isinstance(value, type) and issubclass(value, base)
+        ]
+        raise GoudaError(
+            f'model_cfg.model: OpenGait has no model "{name}". Did you mean "{nearest(name, known)}"?'
+        )
     if own := [method for method in _HOST_METHODS if getattr(model, method) is not getattr(base, method)]:
-        raise GoudaError(f"{name} does not fit: it brings its own {' and '.join(own)}, which the plugin must provide.")
+        raise GoudaError(
+            f"{name} does not fit: it brings its own {' and '.join(own)}, which the plugin must provide."
+        )
     if name == "ScoNet":
         raise GoudaError("ScoNet does not fit: it gives class logits, not embeddings of people.")
     return model
@@ -42,7 +56,9 @@ def build_as(model: Any, dataset: str, build: Any, model_cfg: dict[str, Any]) ->
     try:
         build(model_cfg)
     except (KeyError, IndexError, TypeError, AssertionError) as error:
-        raise GoudaError(f"{model_cfg['model']} cannot be built from model_cfg as trained on {dataset}: {error!r}.") from error
+        raise GoudaError(
+            f"{model_cfg['model']} cannot be built from model_cfg as trained on {dataset}: {error!r}."
+        ) from error
     finally:
         model.cfgs = cfgs
 
@@ -65,3 +81,8 @@ def encoder_for(model: nn.Module, forward: Any, team: Team, precision: str, work
         return forward(([clips], label, None, None, None))["inference_feat"]["embeddings"]
 
     return Encoder(model, team, embed, precision, workers)
+
+
+def renamed(subclass: type, base: type) -> type:
+    """The subclass under its base's name, which OpenGait's logs and output folders show."""
+    return type(base.__name__, (subclass,), {"__module__": base.__module__})

@@ -22,7 +22,9 @@ from .job import GOUDA_LOSS
 RECOMMENDED = "fast"
 
 
-def write_config(source: Path, checkpoint: Path, root: Path, out: Path, partition: Path | None, views: str | None) -> str:
+def write_config(
+    source: Path, checkpoint: Path, root: Path, out: Path, partition: Path | None, views: str | None
+) -> str:
     """Write the config and, unless one is given, a partition beside it. Returns what to tell the user."""
     new_partition = out.with_suffix(".partition.json")
     for path in (out, *([] if partition else [new_partition])):
@@ -55,10 +57,20 @@ def write_config(source: Path, checkpoint: Path, root: Path, out: Path, partitio
     }
     transform = (cfgs.get("evaluator_cfg") or {}).get("transform") or [{"type": "BaseSilCuttingTransform"}]
     sections = [
-        _section("The target. TRAIN_SET adapts, without its labels, and TEST_SET is scored.", {"data_cfg": data_cfg}),
+        _section(
+            "The target. TRAIN_SET adapts, without its labels, and TEST_SET is scored.",
+            {"data_cfg": data_cfg},
+        ),
         _section("The source's layers, with its checkpoint's class count.", {"model_cfg": model_cfg}),
-        *([_section("The source's body-shape branch.", {"body_shape": cfgs["body_shape"]})] if "body_shape" in cfgs else []),
-        _section("What the source model saw of each frame.", {"evaluator_cfg": {"transform": transform, "metric": "cos"}}),
+        *(
+            [_section("The source's body-shape branch.", {"body_shape": cfgs["body_shape"]})]
+            if "body_shape" in cfgs
+            else []
+        ),
+        _section(
+            "What the source model saw of each frame.",
+            {"evaluator_cfg": {"transform": transform, "metric": "cos"}},
+        ),
         _section(
             "Without the plugin, these two make OpenGait stop instead of training on the target's labels.",
             {"loss_cfg": GOUDA_LOSS, "trainer_cfg": {"sampler": {"type": "GoudaSampler"}}},
@@ -68,7 +80,11 @@ def write_config(source: Path, checkpoint: Path, root: Path, out: Path, partitio
     if not partition:
         write_atomic(new_partition, chosen.dumps())
     write_atomic(out, "\n".join(sections))
-    scored = f"{len(chosen.test):,} are scored" if chosen.test else "none is scored, since the tracks have no labels"
+    scored = (
+        f"{len(chosen.test):,} are scored"
+        if chosen.test
+        else "none is scored, since the tracks have no labels"
+    )
     return (
         f"Wrote {out}: {len(entries):,} sequences, views from {views}. "
         f"{len(chosen.train):,} {'tracks' if flat else 'subjects'} adapt, and {scored}.\nNext: gouda check {out}"
@@ -95,6 +111,10 @@ def _commented_block(block: dict[str, Any]) -> str:
     values = parse(GoudaBlock, block).model_dump(mode="json")
     lines = ['# "recipe: paper" is the method as published.', "gouda:"]
     for key in [*block, *(key for key in values if key not in block)]:
-        value = yaml.safe_dump([values[key]], default_flow_style=True, allow_unicode=True, width=10**6).strip()[1:-1]
-        lines.append(f"  {'' if key in block else '# '}{key}: {value}  # {GoudaBlock.model_fields[key].description}")
+        value = yaml.safe_dump(
+            [values[key]], default_flow_style=True, allow_unicode=True, width=10**6
+        ).strip()[1:-1]
+        lines.append(
+            f"  {'' if key in block else '# '}{key}: {value}  # {GoudaBlock.model_fields[key].description}"
+        )
     return "\n".join(lines) + "\n"

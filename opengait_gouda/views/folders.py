@@ -38,5 +38,7 @@ def from_folders(names: Sequence[str], dataset: str | None) -> list[Estimate]:
     angles = sorted({estimate.view for estimate in estimates if estimate.confidence})
     if len(angles) > 1 and angles[0] <= 1 and angles[-1] - angles[0] == len(angles) - 1 and len(angles) < 180:
         counted = some([f"{angle:g}" for angle in angles])
-        raise GoudaError(f"gouda.views: the folders count {counted}, so they number cameras or takes, not angles. {_REMEDY}")
+        raise GoudaError(
+            f"gouda.views: the folders count {counted}, so they number cameras or takes, not angles. {_REMEDY}"
+        )
     return estimates

@@ -45,12 +45,17 @@ class MHFormer:
                 y = y + self._self_attention(f"{block}.attn", self._norm(f"{block}.norm1", y), heads=9)
                 y = self._mlp(block, y)
             x = x + self._norm(f"{encoder}.norm", y)
-            hypotheses.append(self._embed(f"embedding_{i}", x.mT) + self.weights[f"Transformer_hypothesis.pos_embed_{i}"])
+            hypotheses.append(
+                self._embed(f"embedding_{i}", x.mT) + self.weights[f"Transformer_hypothesis.pos_embed_{i}"]
+            )
 
         x = torch.cat(hypotheses, -1)
         for block in self._blocks("Transformer_hypothesis.SHR_blocks"):  # Each refines itself over time.
             parts = zip(_THREE, x.chunk(3, -1))
-            refined = [h + self._self_attention(f"{block}.attn_{i}", self._norm(f"{block}.norm1_{i}", h), 8) for i, h in parts]
+            refined = [
+                h + self._self_attention(f"{block}.attn_{i}", self._norm(f"{block}.norm1_{i}", h), 8)
+                for i, h in parts
+            ]
             x = self._mlp(block, torch.cat(refined, -1))
 
         block, hypotheses = "Transformer_hypothesis.CHI_blocks.0", list(x.chunk(3, -1))
@@ -71,7 +76,9 @@ class MHFormer:
         """
         spare = -len(joints) % self.window
         padded = np.pad(joints, [(spare // 2, spare - spare // 2), (0, 0), (0, 0)], mode="edge")
-        windows = torch.tensor(padded, dtype=torch.float32, device=self.device).unflatten(0, (-1, self.window))
+        windows = torch.tensor(padded, dtype=torch.float32, device=self.device).unflatten(
+            0, (-1, self.window)
+        )
         lifted = []
         for some_windows in windows.split(8):
             plain, mirror = self(torch.cat([some_windows, _mirrored(some_windows)])).chunk(2)
@@ -98,10 +105,14 @@ class MHFormer:
         return F.linear(x, self.weights[f"{name}.weight"].flatten(1), self.weights[f"{name}.bias"])
 
     def _norm(self, name: str, x: Tensor, eps: float = 1e-6) -> Tensor:
-        return F.layer_norm(x, x.shape[-1:], self.weights[f"{name}.weight"], self.weights[f"{name}.bias"], eps)
+        return F.layer_norm(
+            x, x.shape[-1:], self.weights[f"{name}.weight"], self.weights[f"{name}.bias"], eps
+        )
 
     def _batch_norm(self, name: str, x: Tensor) -> Tensor:
-        mean, variance, weight, bias = (self.weights[f"{name}.{k}"] for k in ("running_mean", "running_var", "weight", "bias"))
+        mean, variance, weight, bias = (
+            self.weights[f"{name}.{k}"] for k in ("running_mean", "running_var", "weight", "bias")
+        )
         return F.batch_norm(x.mT, mean, variance, weight, bias).mT
 
     def _embed(self, name: str, x: Tensor) -> Tensor:
@@ -118,7 +129,9 @@ class MHFormer:
 
     def _attend(self, name: str, qkv: list[Tensor], heads: int) -> Tensor:
         q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in qkv)
-        return self._linear(f"{name}.proj", F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        return self._linear(
+            f"{name}.proj", F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+        )
 
 
 def _mirrored(joints: Tensor) -> Tensor:
@@ -132,14 +145,21 @@ def _as_h36m(coco: np.ndarray) -> np.ndarray:
     nose, eyes = coco[:, 0], coco[:, 1:3].mean(1)
     collar, pelvis = coco[:, SHOULDERS].mean(1), coco[:, HIPS].mean(1)
     axis = [(collar + pelvis) / 2, collar + (nose - collar) / 3, nose - (nose - collar) / 4, 2 * eyes - nose]
-    return np.concatenate([pelvis[:, None], coco[:, [12, 14, 16, 11, 13, 15]], np.stack(axis, 1), coco[:, [5, 7, 9, 6, 8, 10]]], 1)
+    return np.concatenate(
+        [pelvis[:, None], coco[:, [12, 14, 16, 11, 13, 15]], np.stack(axis, 1), coco[:, [5, 7, 9, 6, 8, 10]]],
+        1,
+    )
 
 
 def _local(checkpoint: str) -> Path:
     """A URL is downloaded once, into torch.hub's cache."""
     if "://" not in checkpoint:
         return Path(checkpoint).expanduser()
-    path = Path(torch.hub.get_dir(), "checkpoints", f"mhformer-{hashlib.sha256(checkpoint.encode()).hexdigest()[:16]}.pth")
+    path = Path(
+        torch.hub.get_dir(),
+        "checkpoints",
+        f"mhformer-{hashlib.sha256(checkpoint.encode()).hexdigest()[:16]}.pth",
+    )
     if not path.exists():
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -43,11 +43,15 @@ class ViewSource:
     def __post_init__(self) -> None:
         if self.name not in SOURCES and not Path(self.name).expanduser().is_file():
             guess = "" if Path(self.name).suffix else f' Did you mean "{nearest(self.name, SOURCES)}"?'
-            raise GoudaError(f'gouda.views: "{self.name}" is neither a table nor one of {", ".join(SOURCES)}.{guess}')
+            raise GoudaError(
+                f'gouda.views: "{self.name}" is neither a table nor one of {", ".join(SOURCES)}.{guess}'
+            )
         if self.name in FROM_POSES and not self.poses:
             raise GoudaError(f'gouda.views: {self.name} needs "poses", the root of the pose files.')
         if self.name == "mhformer" and not self.mhformer_checkpoint:
-            raise GoudaError("mhformer needs mhformer_checkpoint: the path or URL of weights from MHFormer's authors.")
+            raise GoudaError(
+                "mhformer needs mhformer_checkpoint: the path or URL of weights from MHFormer's authors."
+            )
 
     def views(self, sequences: Sequences, team: Team) -> list[Estimate]:
         """One estimate for each sequence. A sequence with no poses has an unknown view."""
@@ -55,7 +59,9 @@ class ViewSource:
         if self.name == "folders":
             return from_folders(names, self.dataset)
         if self.name == "silhouettes":
-            return _each(range(len(names)), sequences.__getitem__, silhouette_estimator(team.device), names, team)
+            return _each(
+                range(len(names)), sequences.__getitem__, silhouette_estimator(team.device), names, team
+            )
         if self.name in FROM_POSES:
             found = self.from_poses(team, names)
             return [found.get(name, Estimate()) for name in names]
@@ -66,16 +72,30 @@ class ViewSource:
         readers = find_poses(self.poses, three_d=self.name == "pose3d")
         names = list(readers) if wanted is None else [name for name in wanted if name in readers]
         if wanted and not names:
-            raise GoudaError(f"No poses in {self.poses} match a sequence: it has {next(iter(readers))}, not {wanted[0]}.")
-        lifted = MHFormer(self.mhformer_checkpoint or "", team.device).estimate if self.name == "mhformer" else None
+            raise GoudaError(
+                f"No poses in {self.poses} match a sequence: it has {next(iter(readers))}, not {wanted[0]}."
+            )
+        lifted = (
+            MHFormer(self.mhformer_checkpoint or "", team.device).estimate
+            if self.name == "mhformer"
+            else None
+        )
 
         def estimate(stored: np.ndarray) -> Estimate:
-            return from_pose3d(stored) if self.name == "pose3d" else (lifted or from_keypoints)(as_coco(stored))
+            return (
+                from_pose3d(stored) if self.name == "pose3d" else (lifted or from_keypoints)(as_coco(stored))
+            )
 
-        return dict(zip(names, _each(range(len(names)), lambda at: readers[names[at]](), estimate, names, team)))
+        return dict(
+            zip(names, _each(range(len(names)), lambda at: readers[names[at]](), estimate, names, team))
+        )
 
     def _exists(self, name: str) -> bool:
-        return bool(name) and self.root is not None and any((self.root / f"{name}{end}").exists() for end in ("", ".pkl"))
+        return (
+            bool(name)
+            and self.root is not None
+            and any((self.root / f"{name}{end}").exists() for end in ("", ".pkl"))
+        )
 
 
 def default_source(dataset: str | None) -> str:
@@ -106,7 +126,11 @@ def estimate_views(
 
 
 def _each(
-    jobs: range, read: Callable[[int], np.ndarray], estimate: Callable[[np.ndarray], Estimate], names: Sequence[str], team: Team
+    jobs: range,
+    read: Callable[[int], np.ndarray],
+    estimate: Callable[[np.ndarray], Estimate],
+    names: Sequence[str],
+    team: Team,
 ) -> list[Estimate]:
     """Estimate this rank's share, and name all of the unreadable sequences together."""
 

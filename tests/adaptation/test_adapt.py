@@ -26,17 +26,41 @@ pytestmark = pytest.mark.usefixtures("no_report")
 
 def test_a_bare_block_is_the_paper():
     s = parse(GoudaBlock, {"source_checkpoint": "a.pt"})
-    assert (s.recipe, s.margin, s.similar_view, s.cross_view, s.curriculum) == ("paper", 0.2, 10, 20, (10, 25, 50, 100))
-    assert (s.repeats, s.batch_triplets, s.lr, s.weight_decay, s.neighbours, s.holdout) == (10, 32, 1e-5, 5e-4, 5, 10)
+    assert (s.recipe, s.margin, s.similar_view, s.cross_view, s.curriculum) == (
+        "paper",
+        0.2,
+        10,
+        20,
+        (10, 25, 50, 100),
+    )
+    assert (s.repeats, s.batch_triplets, s.lr, s.weight_decay, s.neighbours, s.holdout) == (
+        10,
+        32,
+        1e-5,
+        5e-4,
+        5,
+        10,
+    )
 
 
 def test_bad_keys_and_values_are_all_named():
     with pytest.raises(GoudaError) as caught:
         parse(GoudaBlock, {"repeat": 3, "lr": "fast", "margin": -1, "recipe": "quick", "seed": True})
-    for expected in ('Did you mean "repeats"', "gouda.lr", "gouda.margin", "'paper' or 'fast'", "gouda.seed", "source_checkpoint is required"):
+    for expected in (
+        'Did you mean "repeats"',
+        "gouda.lr",
+        "gouda.margin",
+        "'paper' or 'fast'",
+        "gouda.seed",
+        "source_checkpoint is required",
+    ):
         assert expected in str(caught.value)
     assert parse(Settings, {"lr": "1e-4"}).lr == 1e-4
-    for values, message in (({"recipe": "fast", "repeats": 2}, "no effect"), ({"curriculum": [0.1, 1]}, "percent"), ({"similar_view": 30}, "exceed")):
+    for values, message in (
+        ({"recipe": "fast", "margin": 1}, "no effect"),
+        ({"curriculum": [0.1, 1]}, "percent"),
+        ({"similar_view": 30}, "exceed"),
+    ):
         with pytest.raises(GoudaError, match=message):
             parse(Settings, values)
 
@@ -52,15 +76,23 @@ def test_the_curriculum_mines_afresh_and_shows_each_triplet_as_often_as_asked():
         def draw(self, stage, mined, step, rng):
             draw = super().draw(stage, mined, step, rng)
             index, start = draw.index.reshape(-1, 4), draw.start.reshape(-1, 4)
-            assert len(index) == 4 and (index[:, 0] == index[:, 1]).all() and (start[:, 0] != start[:, 1]).all()
+            assert (
+                len(index) == 4 and (index[:, 0] == index[:, 1]).all() and (start[:, 0] != start[:, 1]).all()
+            )
             draws.update((stage, a, p, n) for a, _, p, n in index.tolist())
             return draw
 
-    summary = adapt(Tiny(), **in_memory(), recipe_class=Watched, workers=0, **{**QUICK, "repeats": 2, "margin": 2})
+    summary = adapt(
+        Tiny(), **in_memory(), recipe_class=Watched, workers=0, **{**QUICK, "repeats": 2, "margin": 2}
+    )
     assert [stage["mined"] for stage in summary["stages"]] == [12, 30, 60, 120]
     assert summary["iterations"] == 6 + 15 + 30 + 60
     assert not same_weights(stages[0][1], stages[1][1])
-    mined = [(at, *row) for at, (m, _) in enumerate(stages) for row in zip(*(m[k].tolist() for k in ("anchor", "positive", "negative")))]
+    mined = [
+        (at, *row)
+        for at, (m, _) in enumerate(stages)
+        for row in zip(*(m[k].tolist() for k in ("anchor", "positive", "negative")))
+    ]
     assert draws == dict.fromkeys(mined, 2)
 
 
@@ -72,7 +104,13 @@ def test_shuffling_identities_among_training_sequences_changes_nothing(tmp_path,
         group = [name for name in names if name.endswith(view) and name < "007"]
         moved.update(zip(group, [walks()[name] for name in rng.permutation(group)]))
     for label, sequences in (("true", {name: walks()[name] for name in names}), ("shuffled", moved)):
-        adapt(Tiny(), write_tree(tmp_path / label, sequences), "folders", output=tmp_path / f"{label}-run", **settings)
+        adapt(
+            Tiny(),
+            write_tree(tmp_path / label, sequences),
+            "folders",
+            output=tmp_path / f"{label}-run",
+            **settings,
+        )
     assert same_weights(last_weights(tmp_path / "true-run"), last_weights(tmp_path / "shuffled-run"))
     assert not same_weights(last_weights(tmp_path / "true-run"), Tiny().state_dict())
 
@@ -142,14 +180,25 @@ def test_odd_lengths_unreliable_views_and_turns(settings):
     target = in_memory()
     target["sequences"][0], target["sequences"][-1] = target["sequences"][0][:1], target["sequences"][-1][:1]
     target["sequences"][1] = np.resize(target["sequences"][1], (5000, 64, 44))
-    target["views"][2:5] = Estimate(), Estimate(10, 0.2), Estimate(0, 1, (Stretch(0, 0.5, 0), Stretch(0.5, 1, 90)))
+    target["views"][2:5] = (
+        Estimate(),
+        Estimate(10, 0.2),
+        Estimate(0, 1, (Stretch(0, 0.5, 0), Stretch(0.5, 1, 90))),
+    )
     counts = adapt(Tiny(), **target, **settings)["target"]
     assert (counts["left_out"], counts["turning"], counts["train"]) == (2, 1, 119)
 
 
 def test_estimated_views_are_kept_in_the_run_folder(tmp_path):
     lines = []
-    adapt(Tiny(), write_tree(tmp_path / "data"), output=tmp_path / "run", log=lines.append, min_confidence=0, **QUICK)
+    adapt(
+        Tiny(),
+        write_tree(tmp_path / "data"),
+        output=tmp_path / "run",
+        log=lines.append,
+        min_confidence=0,
+        **QUICK,
+    )
     (table,) = (tmp_path / "run").glob("views-silhouettes-*.csv")
     assert len(table.read_text().splitlines()) == 1 + len(walks()) and "from silhouettes" in lines[0]
 
@@ -168,5 +217,9 @@ def test_a_flat_embedding_from_a_model_that_cannot_take_channels_last():
 
 def test_batched_embeddings_equal_one_at_a_time():
     sequences, model = in_memory(2)["sequences"], Tiny().eval()
-    together = Encoder(model, Team()).embed(whole(Sequences(sequences), np.array([len(s) for s in sequences])), Clips(99))
-    torch.testing.assert_close(together, torch.cat([model(torch.tensor(s)[None] / 255) for s in sequences]).detach())
+    together = Encoder(model, Team()).embed(
+        whole(Sequences(sequences), np.array([len(s) for s in sequences])), Clips(99)
+    )
+    torch.testing.assert_close(
+        together, torch.cat([model(torch.tensor(s)[None] / 255) for s in sequences]).detach()
+    )

@@ -63,7 +63,10 @@ def test_a_run_killed_anywhere_resumes_bit_for_bit(tmp_path, settings):
         assert ended.codes == [-signal.SIGKILL], ended.output
         adapt(Tiny(), **target, output=place / "run", **settings)
         resumed = outcome(place / "run")
-        assert same_weights(resumed[0], last) and same_weights(resumed[1], best) and resumed[2] == summary, (event, count)
+        assert same_weights(resumed[0], last) and same_weights(resumed[1], best) and resumed[2] == summary, (
+            event,
+            count,
+        )
         assert not list(place.rglob("*.partial")) and len(list(place.rglob("state-*.pt"))) <= 3
 
 
@@ -73,7 +76,9 @@ def test_a_signal_saves_the_step_and_exits(tmp_path, number):
     model.register_forward_hook(lambda module, *_: training.append(module.training))
     adapt(model, **in_memory(), output=tmp_path / "calm", **settings)
     second_step = training.index(True) + 2
-    assert processes.run(tmp_path, adapt_until, in_memory(), settings, "forward", second_step, number).codes == [128 + number]
+    assert processes.run(
+        tmp_path, adapt_until, in_memory(), settings, "forward", second_step, number
+    ).codes == [128 + number]
     assert RunFolder(tmp_path / "run").iterations() == [0, 2]
     adapt(Tiny(), **in_memory(), output=tmp_path / "run", **settings)
     assert same_weights(last_weights(tmp_path / "run"), last_weights(tmp_path / "calm"))
@@ -116,7 +121,11 @@ def test_a_folder_in_use_or_not_ours_or_newer_is_refused(tmp_path):
     for name, file, content in (("theirs", "best.pt", "precious"), ("newer", "run.json", '{"format": 2}')):
         (tmp_path / name).mkdir()
         (tmp_path / name / file).write_text(content)
-    for name, message in (("busy", "Another process"), ("theirs", "from something else"), ("newer", "has format 2")):
+    for name, message in (
+        ("busy", "Another process"),
+        ("theirs", "from something else"),
+        ("newer", "has format 2"),
+    ):
         with pytest.raises(GoudaError, match=message):
             adapt(Tiny(), **in_memory(), output=tmp_path / name, **QUICK)
     assert (tmp_path / "theirs/best.pt").read_text() == "precious"

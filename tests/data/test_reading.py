@@ -26,7 +26,10 @@ def frames():
 
 
 def raw_masks(frames, scale=3):
-    return [np.pad(np.kron(frame, np.ones((scale, scale), np.uint8)), [(9, 20), (5 * at, 70)]) for at, frame in enumerate(frames)]
+    return [
+        np.pad(np.kron(frame, np.ones((scale, scale), np.uint8)), [(9, 20), (5 * at, 70)])
+        for at, frame in enumerate(frames)
+    ]
 
 
 def test_litter_and_links_change_nothing(tmp_path):
@@ -75,7 +78,9 @@ def test_alignment_equals_opengaits(tmp_path, frames, opengait):
     paths = [tmp_path / f"{at:03d}.png" for at in range(len(masks))]
     for path, mask in zip(paths, masks):
         Image.fromarray(mask).save(path)
-    runpy.run_path(str(opengait / "datasets/pretreatment.py"))["imgs2pickle"]((("a", "b", "c"), paths), tmp_path)
+    runpy.run_path(str(opengait / "datasets/pretreatment.py"))["imgs2pickle"](
+        (("a", "b", "c"), paths), tmp_path
+    )
     theirs = read_pickle(tmp_path / "a/b/c/c.pkl")
     assert np.abs(align(masks).astype(int) - theirs).max() <= 1
 
@@ -90,7 +95,10 @@ def test_all_broken_sequences_are_named_at_once(tmp_path, frames):
     dump(tmp_path / "a/image/1.png", "not an image")
     with pytest.raises(GoudaError, match="6 faults") as caught:
         survey(Sequences(scan(tmp_path)), Team(), workers=2)
-    assert all(f"a/{name}" in str(caught.value) for name in ("empty", "cut", "pose", "frameless", "inverted", "image"))
+    assert all(
+        f"a/{name}" in str(caught.value)
+        for name in ("empty", "cut", "pose", "frameless", "inverted", "image")
+    )
 
 
 def test_subjects_missing_on_disk_are_named(tmp_path, frames):
@@ -130,21 +138,31 @@ def test_files_that_would_run_code_are_refused(tmp_path):
 
 @pytest.mark.parametrize("zipped", [True, False])
 def test_a_checkpoint_with_numpy_values_loads(tmp_path, zipped):
-    torch.save({"model": {"w": torch.ones(2)}, "score": np.float64(3)}, tmp_path / "a.pt", _use_new_zipfile_serialization=zipped)
+    torch.save(
+        {"model": {"w": torch.ones(2)}, "score": np.float64(3)},
+        tmp_path / "a.pt",
+        _use_new_zipfile_serialization=zipped,
+    )
     stored = read_checkpoint(tmp_path / "a.pt")
     assert stored["score"] == 3 and stored["model"]["w"].tolist() == [1, 1]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_partitions_from_windows_editors(tmp_path, encoding):
-    (tmp_path / "p.json").write_bytes('{"TRAIN_SET": ["Zoë", 7],\r\n"TEST_SET": ["003"]}\r\n'.encode(encoding))
+    (tmp_path / "p.json").write_bytes(
+        '{"TRAIN_SET": ["Zoë", 7],\r\n"TEST_SET": ["003"]}\r\n'.encode(encoding)
+    )
     partition = read_partition(tmp_path / "p.json")
     assert (partition.train, partition.test) == (["Zoë", "7"], ["003"])
 
 
 def test_bad_partitions(tmp_path):
     path = tmp_path / "p.json"
-    for text, message in (('{"TRAIN_SET": ["a"], "TEST_SET": ["a"]}', "more than once: a"), ("[]", "TRAIN_SET"), ("{", "JSON")):
+    for text, message in (
+        ('{"TRAIN_SET": ["a"], "TEST_SET": ["a"]}', "more than once: a"),
+        ("[]", "TRAIN_SET"),
+        ("{", "JSON"),
+    ):
         path.write_text(text)
         with pytest.raises(GoudaError, match=message):
             read_partition(path)

@@ -15,8 +15,12 @@ def test_equations_2_and_3_as_loops(seed, margin):
     embeddings = torch.randn(12, 5, 3, generator=torch.manual_seed(seed))
     groups = embeddings.numpy().reshape(3, 4, 5, 3)
     terms = gouda_losses(embeddings, margin)
-    assert terms["gouda"] == pytest.approx(sum(max(distance(a, p) - distance(a, n) + margin, 0) for a, _, p, n in groups), abs=1e-5)
-    assert terms["ssl"] == pytest.approx(sum(max(distance(a, b) - distance(a, n) + margin, 0) for a, b, _, n in groups), abs=1e-5)
+    assert terms["gouda"] == pytest.approx(
+        sum(max(distance(a, p) - distance(a, n) + margin, 0) for a, _, p, n in groups), abs=1e-5
+    )
+    assert terms["ssl"] == pytest.approx(
+        sum(max(distance(a, b) - distance(a, n) + margin, 0) for a, b, _, n in groups), abs=1e-5
+    )
 
 
 def test_a_case_worked_out_on_paper():
@@ -29,4 +33,6 @@ def test_contrast_on_paper():
     positive = torch.tensor([[0, 1, 0], [1, 0, 0], [0, 0, 0]]).bool()
     negative = torch.tensor([[0, 0, 1], [0, 0, 0], [0, 0, 0]]).bool()
     # Only the first anchor has a negative: cosines 0.5 and 0, at temperature 0.5.
-    assert part_contrast(at_angles(0, 60, 90), positive, negative, 0.5) == pytest.approx(math.log(1 + math.exp(-1)) / 3)
+    assert part_contrast(at_angles(0, 60, 90), positive, negative, 0.5) == pytest.approx(
+        math.log(1 + math.exp(-1)) / 3
+    )

@@ -16,7 +16,12 @@ def listed(triplets):
     return list(zip(triplets.anchor.tolist(), triplets.positive.tolist(), triplets.negative.tolist()))
 
 
-@given(problems(), st.sampled_from([1, 3, 7, 768]), st.sampled_from([0.0, 0.2, 1.0]), st.sampled_from([0.1, 0.5, 1.0]))
+@given(
+    problems(),
+    st.sampled_from([1, 3, 7, 768]),
+    st.sampled_from([0.0, 0.2, 1.0]),
+    st.sampled_from([0.1, 0.5, 1.0]),
+)
 def test_equals_loops_written_from_the_paper(problem, tile, margin, top):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(similarity, "TILE", tile)
@@ -33,9 +38,13 @@ def test_equals_loops_written_from_the_paper(problem, tile, margin, top):
 def test_ties_go_to_the_lower_index(seed, tile, monkeypatch):
     monkeypatch.setattr(similarity, "TILE", tile)
     rng = np.random.default_rng(seed)
-    embeddings = torch.tensor(rng.choice([-0.5, 0.5], (40, 4)), dtype=torch.float32)  # Exact cosines, many equal.
+    embeddings = torch.tensor(
+        rng.choice([-0.5, 0.5], (40, 4)), dtype=torch.float32
+    )  # Exact cosines, many equal.
     views = rng.choice([0, 5, 90, 355], 40)
-    assert listed(select_triplets(embeddings, views, margin=1.2)) == [r[:3] for r in naive_triplets(embeddings, views, 1.2)]
+    assert listed(select_triplets(embeddings, views, margin=1.2)) == [
+        r[:3] for r in naive_triplets(embeddings, views, 1.2)
+    ]
 
 
 def test_a_case_worked_out_on_paper():

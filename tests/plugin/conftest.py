@@ -38,7 +38,14 @@ def random_checkpoint(path, model_cfg, dataset="CASIA-B"):
     model = bare_network(model_class(model_cfg["model"]), model_cfg, dataset)
     optimizer = torch.optim.SGD(model.parameters(), 0.1, 0.9)
     scheduler = torch.optim.lr_scheduler.MultiStepLR(optimizer, [1])
-    torch.save({"model": model.state_dict(), "optimizer": optimizer.state_dict(), "scheduler": scheduler.state_dict()}, path)
+    torch.save(
+        {
+            "model": model.state_dict(),
+            "optimizer": optimizer.state_dict(),
+            "scheduler": scheduler.state_dict(),
+        },
+        path,
+    )
     return path
 
 
@@ -53,11 +60,19 @@ class Bench:
     def config(self, model="bundled", block=QUICK, **sections):
         """OpenGait's stock config with narrowed layers and our data, and then a block appended as text."""
         cfgs = yaml.safe_load((self.opengait / "configs" / STOCK[model]).read_text())
-        cfgs = merged({**cfgs, "model_cfg": NARROW[model]}, {"data_cfg": self.target, "trainer_cfg": {"log_iter": 2}})
+        cfgs = merged(
+            {**cfgs, "model_cfg": NARROW[model]}, {"data_cfg": self.target, "trainer_cfg": {"log_iter": 2}}
+        )
         text = yaml.safe_dump(merged(cfgs, sections))
         if block is not None:
-            source = checkpoint(model) if model == "bundled" else random_checkpoint(self.folder / "source.pt", NARROW[model])
-            text += yaml.safe_dump({"gouda": {"source_checkpoint": str(source), "output": str(self.run), **block}})
+            source = (
+                checkpoint(model)
+                if model == "bundled"
+                else random_checkpoint(self.folder / "source.pt", NARROW[model])
+            )
+            text += yaml.safe_dump(
+                {"gouda": {"source_checkpoint": str(source), "output": str(self.run), **block}}
+            )
         self.path.write_text(text)
         return self.path
 
@@ -73,7 +88,14 @@ class Bench:
         return json.loads((self.run / "summary.json").read_text())
 
     def main(self, *arguments, ranks=1, before=None, fails=False):
-        ended = processes.run(self.folder, processes.main_py, self.opengait, ["--cfgs", str(self.path), *arguments], before, ranks=ranks)
+        ended = processes.run(
+            self.folder,
+            processes.main_py,
+            self.opengait,
+            ["--cfgs", str(self.path), *arguments],
+            before,
+            ranks=ranks,
+        )
         assert all((code != 0) == fails for code in ended.codes), ended.output
         return ended.output
 

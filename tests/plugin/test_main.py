@@ -47,11 +47,15 @@ def _bare_exec(loader, module):
 @pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize("model", MODELS)
 def test_every_stock_model_adapts(bench, model, ranks):
-    bench.config(model, SHORT if ranks == 1 else {**QUICK_FAST, "curriculum": [100], "steps": 2, "embed_frames": 4})
+    bench.config(
+        model, SHORT if ranks == 1 else {**QUICK_FAST, "curriculum": [100], "repeats": 0.1, "embed_frames": 4}
+    )
     source = (bench.folder / "source.pt").read_bytes()
     output = bench.main(ranks=ranks)
     before, after = torch.load(bench.folder / "source.pt")["model"], last_weights(bench.run)
-    assert bench.summary()["finished"] and (bench.run / "report.html").exists() and "Running test" not in output
+    assert (
+        bench.summary()["finished"] and (bench.run / "report.html").exists() and "Running test" not in output
+    )
     assert before.keys() == after.keys() and not same_weights(before, after)
     assert all(torch.equal(before[name], after[name]) for name in before if "running_" in name)
     assert (bench.folder / "source.pt").read_bytes() == source
@@ -62,9 +66,18 @@ def test_best_pt_scores_the_same_with_and_without_the_plugin(bench, model):
     bench.config(model, SHORT)
     bench.main()
     through_us = opengaits_rank1(bench.main("--phase", "test", ranks=2))
-    ours = {name: both["adapted"]["rank1"] for name, both in bench.summary()["conditions"].items() if name != "mean"}
+    ours = {
+        name: both["adapted"]["rank1"]
+        for name, both in bench.summary()["conditions"].items()
+        if name != "mean"
+    }
     assert len(through_us) == 3 and ours == pytest.approx(through_us, abs=0.011)
-    evaluator = {"restore_hint": str(bench.run / "best.pt"), "metric": "cos", "enable_float16": False, "sampler": {"batch_size": 1}}
+    evaluator = {
+        "restore_hint": str(bench.run / "best.pt"),
+        "metric": "cos",
+        "enable_float16": False,
+        "sampler": {"batch_size": 1},
+    }
     bench.config(model, None, evaluator_cfg=evaluator)
     assert opengaits_rank1(bench.main("--phase", "test", before=without_plugin)) == through_us
 
@@ -73,7 +86,9 @@ def test_best_pt_scores_the_same_with_and_without_the_plugin(bench, model):
 def test_both_drivers_end_with_the_same_weights(bench, settings, no_report):
     bench.config(block=settings)
     output = bench.main()
-    root = write_tree(bench.folder / "train", {name: frames for name, frames in walks().items() if name < "008"})
+    root = write_tree(
+        bench.folder / "train", {name: frames for name, frames in walks().items() if name < "008"}
+    )
     adapt(pretrained(SetNetwork), root, "folders", output=bench.folder / "plain", **settings)
     assert same_weights(last_weights(bench.run), last_weights(bench.folder / "plain"))
     events = EventAccumulator(str(bench.run / "summary")).Reload()
@@ -90,7 +105,15 @@ def spy_on_registries():
         load(loader, module)
         for registry, name in (("data.sampler", "GoudaSampler"), ("modeling.losses", "GoudaLoss")):
             base = getattr(sys.modules[registry], name)
-            spy = type(name, (base,), {"__new__": lambda cls, *_, **__: print("built", cls.__name__, flush=True) or object.__new__(cls)})
+            spy = type(
+                name,
+                (base,),
+                {
+                    "__new__": lambda cls, *_, **__: (
+                        print("built", cls.__name__, flush=True) or object.__new__(cls)
+                    )
+                },
+            )
             setattr(sys.modules[registry], name, spy)
 
     activate._Loader.exec_module = loading
@@ -101,7 +124,9 @@ def test_sampler_and_loss_come_from_the_registries_into_a_default_folder(bench):
     output = bench.main(before=spy_on_registries)
     assert "built GoudaSampler" in output and "built GoudaLoss" in output
     (state,) = sorted(bench.folder.glob("output/CASIA-B/GaitSet/gouda-paper-source/checkpoints/*"))[-1:]
-    assert {key: torch.load(state)["optimizer"]["param_groups"][0][key] for key in ("lr", "weight_decay")} == {"lr": 1e-5, "weight_decay": 5e-4}
+    assert {
+        key: torch.load(state)["optimizer"]["param_groups"][0][key] for key in ("lr", "weight_decay")
+    } == {"lr": 1e-5, "weight_decay": 5e-4}
 
 
 def test_gaitgl_gets_the_sources_layers_and_class_count(bench):
@@ -146,7 +171,11 @@ def test_fp16_overflow_steps_are_taken_again(bench):
     bench.main(before=overflow_every_third_step)
     state = torch.load(max(bench.run.glob("checkpoints/*")))
     assert state["scaler"]["scale"] < 65536 and bench.summary()["finished"]
-    assert len(state["losses"]["gouda"]) == state["optimizer"]["state"][0]["step"] == bench.summary()["stages"][-1]["end"]
+    assert (
+        len(state["losses"]["gouda"])
+        == state["optimizer"]["state"][0]["step"]
+        == bench.summary()["stages"][-1]["end"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -164,18 +193,28 @@ def test_a_mistake_gives_one_message_from_two_ranks(bench, change, message):
 
 def test_a_config_from_notepad(bench):
     bench.config(block=SHORT)
-    bench.path.write_bytes(bench.path.read_text().replace("0.001", "1e-3").replace("\n", "\r\n").encode("utf-16"))
+    bench.path.write_bytes(
+        bench.path.read_text().replace("0.001", "1e-3").replace("\n", "\r\n").encode("utf-16")
+    )
     bench.main()
     assert RunFolder(bench.run).read_json("run.json")["lr"] == 1e-3
 
 
 def test_without_a_block_training_is_opengaits_own(bench):
-    trainer = {"total_iter": 2, "save_iter": 2, "with_test": False, "sync_BN": True, "sampler": {"batch_size": [2, 2], "frames_num_fixed": 3}}
+    trainer = {
+        "total_iter": 2,
+        "save_iter": 2,
+        "with_test": False,
+        "sync_BN": True,
+        "sampler": {"batch_size": [2, 2], "frames_num_fixed": 3},
+    }
     weights = []
     for before in (None, without_plugin):
         bench.config("GaitSet", None, trainer_cfg=trainer, data_cfg={"num_workers": 0})
         bench.main(before=before)
-        weights.append(torch.load(bench.folder / "output/CASIA-B/GaitSet/GaitSet/checkpoints/GaitSet-00002.pt")["model"])
+        weights.append(
+            torch.load(bench.folder / "output/CASIA-B/GaitSet/GaitSet/checkpoints/GaitSet-00002.pt")["model"]
+        )
     assert same_weights(*weights)
 
 

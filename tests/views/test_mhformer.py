@@ -23,7 +23,9 @@ def test_outputs_equal_upstreams(tmp_path, upstream, window):
     theirs = upstream(window, tmp_path / "model.pth")
     joints = torch.randn(2, window, 17, 2)
     with torch.no_grad():
-        torch.testing.assert_close(MHFormer(tmp_path / "model.pth")(joints), theirs(joints), atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(
+            MHFormer(tmp_path / "model.pth")(joints), theirs(joints), atol=1e-4, rtol=1e-4
+        )
 
 
 def test_a_url_is_fetched_once_and_any_length_is_lifted(tmp_path, upstream, monkeypatch):
@@ -34,7 +36,10 @@ def test_a_url_is_fetched_once_and_any_length_is_lifted(tmp_path, upstream, monk
     served.unlink()
     assert estimate_views(tmp_path / "poses", "mhformer", mhformer_checkpoint=served.as_uri()) == first
     assert 0 <= first["a"].view < 360
-    assert [MHFormer(served.as_uri()).lift(np.ones((n, 17, 2))).shape for n in (1, 55)] == [(1, 17, 3), (55, 17, 3)]
+    assert [MHFormer(served.as_uri()).lift(np.ones((n, 17, 2))).shape for n in (1, 55)] == [
+        (1, 17, 3),
+        (55, 17, 3),
+    ]
 
 
 def test_another_checkpoint_is_refused(tmp_path):

@@ -54,12 +54,25 @@ def test_every_keypoint_format_gives_the_same_view(tmp_path):
         (tmp_path / f"grew-text/{at}_3d_pose.txt").write_text("0")
         listed = [{"pose_keypoints_2d": person[OPENPOSE].ravel().tolist()} for person in people]
         (tmp_path / f"openpose/{at}.json").write_text(json.dumps({"people": listed}))
-        detections += [{"image_id": f"{at}.jpg", "keypoints": person.ravel().tolist(), "score": 1} for person in people]
+        detections += [
+            {"image_id": f"{at}.jpg", "keypoints": person.ravel().tolist(), "score": 1} for person in people
+        ]
     (tmp_path / "alphapose/walk.json").write_text(json.dumps(detections))
     table = tmp_path / "gaitgraph.csv"
-    table.write_text("header\n" + "\n".join(f"./001-nm-01-054/{at}.jpg," + ",".join(map(str, row[2:])) for at, row in enumerate(rows)))
+    table.write_text(
+        "header\n"
+        + "\n".join(f"./001-nm-01-054/{at}.jpg," + ",".join(map(str, row[2:])) for at, row in enumerate(rows))
+    )
     found = {**estimate_views(tmp_path, "keypoints"), **estimate_views(table, "keypoints")}
-    assert found.keys() == {"casia", "oumvlp", "grew", "grew-text", "openpose", "alphapose/walk", "001/nm-01/054"}
+    assert found.keys() == {
+        "casia",
+        "oumvlp",
+        "grew",
+        "grew-text",
+        "openpose",
+        "alphapose/walk",
+        "001/nm-01/054",
+    }
     assert set(found.values()) == {from_keypoints(joints)}
 
 
@@ -74,7 +87,13 @@ def test_unreadable_poses_are_named_together(tmp_path):
 def test_3d_joints_in_any_layout_and_handedness(view, pitch, axes):
     coco = coco_3d(np.full(26, view), pitch) * axes
     grew = coco[:, OPENPOSE[:14]]
-    h36m = np.concatenate([coco[:, 11:13].mean(1, keepdims=True), coco[:, [12, 14, 16, 11, 13, 15, 0, 0, 0, 0, 5, 7, 9, 6, 8, 10]]], 1)
+    h36m = np.concatenate(
+        [
+            coco[:, 11:13].mean(1, keepdims=True),
+            coco[:, [12, 14, 16, 11, 13, 15, 0, 0, 0, 0, 5, 7, 9, 6, 8, 10]],
+        ],
+        1,
+    )
     for stored in (coco, grew, h36m, np.concatenate([np.ones((26, 2)), grew.reshape(26, -1)], 1)):
         assert view_gap(from_pose3d(stored).view, view) < 0.5
 

@@ -40,7 +40,9 @@ def test_names_that_only_look_like_numbers_are_refused(dataset, folders):
 
 
 def test_the_default_source():
-    assert [default_source(name) for name in ("CASIA-B-pkl", "OUMVLP", "GREW", "mine", None)] == ["folders"] * 2 + ["silhouettes"] * 3
+    assert [default_source(name) for name in ("CASIA-B-pkl", "OUMVLP", "GREW", "mine", None)] == [
+        "folders"
+    ] * 2 + ["silhouettes"] * 3
 
 
 @pytest.mark.parametrize(
@@ -58,7 +60,10 @@ def test_tables_as_spreadsheets_save_them(tmp_path, content):
 def test_missing_duplicate_unknown_and_unreadable_rows_are_named(tmp_path):
     path = tmp_path / "views.csv"
     path.write_text("sequence,view\n001/nm/a,1\n001/nm/a,2\nghost,45_1\n")
-    with pytest.raises(GoudaError, match=r'(?s)line 4.*"45_1".*once: 001/nm/a \(line 3.*missing Zoë.*unknown sequences: ghost'):
+    with pytest.raises(
+        GoudaError,
+        match=r'(?s)line 4.*"45_1".*once: 001/nm/a \(line 3.*missing Zoë.*unknown sequences: ghost',
+    ):
         read_table(path, NAMES)
     path.write_text("sequence,view\n001/nm/a,22,5\n")
     with pytest.raises(GoudaError, match="decimal comma"):
@@ -69,7 +74,10 @@ def test_missing_duplicate_unknown_and_unreadable_rows_are_named(tmp_path):
 
 
 def test_a_table_round_trips_and_holds_no_formula(tmp_path):
-    estimates = {"=1+1/a": Estimate(10, 0.9, (Stretch(0, 0.4, 10), Stretch(0.6, 1, 100))), 'b,"c': Estimate(359.9, 1)}
+    estimates = {
+        "=1+1/a": Estimate(10, 0.9, (Stretch(0, 0.4, 10), Stretch(0.6, 1, 100))),
+        'b,"c': Estimate(359.9, 1),
+    }
     write_table(tmp_path / "views.csv", {**estimates, "lost": Estimate()})
     *known, lost = read_table(tmp_path / "views.csv", [*estimates, "lost"])
     assert known == list(estimates.values()) and not lost.usable(0)

@@ -54,7 +54,9 @@ def new_person(rng: np.random.Generator) -> np.ndarray:
 def pose(person: np.ndarray, times: np.ndarray, outfit: str, rng: np.random.Generator) -> Body:
     """One walk at the given frame times, dressed normally ("nm"), with a bag ("bg") or in a coat ("cl")."""
     wobble = np.repeat([0.0, 0.6 if outfit == "cl" else 0.1, 0.25], [len(SHAPE), len(LOOK), len(GAIT)])
-    p = SimpleNamespace(**dict(zip(TRAITS, _MEAN + _SPREAD * (person + wobble * rng.normal(size=len(TRAITS))))))
+    p = SimpleNamespace(
+        **dict(zip(TRAITS, _MEAN + _SPREAD * (person + wobble * rng.normal(size=len(TRAITS)))))
+    )
     phase = times / p.period + rng.random()
     wave = 2 * np.pi * phase
     padding = rng.uniform(0.008, 0.04) if outfit == "cl" else 0.0

@@ -71,7 +71,9 @@ def _draw(x: np.ndarray, y: np.ndarray, a: np.ndarray, b: np.ndarray, pixels: in
         for sign in (1, -1):  # The two tangents between the ellipses.
             edge_x, edge_y = x + sign * a * a * normal_x / length, y + sign * b * b * normal_y / length
             along = (rows - edge_y[..., :1]) / np.diff(edge_y)
-            crossings.append(np.where(abs(along - 0.5) <= 0.5, edge_x[..., :1] + along * np.diff(edge_x), np.nan))
+            crossings.append(
+                np.where(abs(along - 0.5) <= 0.5, edge_x[..., :1] + along * np.diff(edge_x), np.nan)
+            )
     steps = torch.zeros(len(x), len(rows), width + 1)
     for bound, step in ((np.fmin, 1.0), (np.fmax, -1.0)):
         column = torch.from_numpy(bound.reduce(crossings) * pixels + width / 2).nan_to_num_(0).transpose(1, 2)
