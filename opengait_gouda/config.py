@@ -63,9 +63,7 @@ class Settings(Block):
     weight_decay: Number = Field(5e-4, ge=0, description="Adam's weight decay.")
     neighbours: Count = Field(5, ge=1, description="K in Equation 1.")
     holdout: Number = Field(10, gt=0, lt=100, description="The last percent of subjects, kept for SC.")
-    checks_per_stage: Count = Field(
-        4, ge=0, le=1000, description="How often SC is measured; with 0, at the end only."
-    )
+    checks_per_stage: Count = Field(4, ge=0, le=1000, description="How often SC is measured; with 0, at the end only.")
     freeze_batch_norm: bool = Field(True, description="Keep BatchNorm's statistics as the source left them.")
     clip_frames: Count = Field(30, ge=1, le=1000, description="Frames in a training clip.")
     embed_frames: Count = Field(720, ge=1, le=10_000, description="Most frames embedded for mining and SC.")
@@ -85,9 +83,7 @@ class Settings(Block):
     @model_validator(mode="after")
     def _consistent(self) -> Settings:
         if self.similar_view > self.cross_view:
-            raise ValueError(
-                f"similar_view ({self.similar_view:g}) must not exceed cross_view ({self.cross_view:g})"
-            )
+            raise ValueError(f"similar_view ({self.similar_view:g}) must not exceed cross_view ({self.cross_view:g})")
         if not self.gouda_weight + self.ssl_weight:
             raise ValueError("gouda_weight and ssl_weight are both 0, which leaves no loss")
         if self.curriculum[-1] <= 1:
@@ -123,9 +119,7 @@ def parse(model: type[B], values: Any, name: str = "gouda") -> B:
         raise GoudaError(f'{name}: expected indented "key: value" lines below it, but found {values!r}.')
     faults = []
     try:
-        return model.model_validate(
-            {str(key): value for key, value in (values or {}).items() if value is not None}
-        )
+        return model.model_validate({str(key): value for key, value in (values or {}).items() if value is not None})
     except ValidationError as error:
         for fault in error.errors():
             where = ".".join(map(str, (name, *fault["loc"])))

@@ -27,7 +27,10 @@ PEOPLE = 100
 SMALL_MODEL = {"paper": {"lr": 1e-4}, "fast": {}}
 ON_CPU = {"clip_frames": 8, "frame_step": 3, "embed_frames": 16}
 # Generated walks are filmed at a third of the frame rate to begin with.
-GENERATED = {"paper": {"lr": 5e-4, "repeats": 3, "checks_per_stage": 2}, "fast": {"repeats": 4}}
+GENERATED: dict[str, dict[str, float]] = {
+    "paper": {"lr": 5e-4, "repeats": 3, "checks_per_stage": 2},
+    "fast": {"repeats": 4},
+}
 
 
 def demo(
@@ -55,19 +58,11 @@ def demo(
         settings = {**ON_CPU, "frame_step": 1, **GENERATED.get(recipe, {})}
         walks = list(track(camera_ring(PEOPLE, seed), "Generating walkers", PEOPLE * 21))
         chosen = split(list(dict.fromkeys(walk.name.partition("/")[0] for walk in walks)))
-        parts = (
-            [walk for walk in walks if walk.name.partition("/")[0] in subjects] for subjects in _both(chosen)
-        )
-        train, test = (
-            Sequences([walk.frames for walk in part], [walk.name for walk in part]) for part in parts
-        )
-    log(
-        f"Adapting on {len(chosen.train)} subjects without their labels, and scoring on {len(chosen.test)} others."
-    )
+        parts = ([walk for walk in walks if walk.name.partition("/")[0] in subjects] for subjects in _both(chosen))
+        train, test = (Sequences([walk.frames for walk in part], [walk.name for walk in part]) for part in parts)
+    log(f"Adapting on {len(chosen.train)} subjects without their labels, and scoring on {len(chosen.test)} others.")
     changed = ", ".join(f"{key} {value:g}" for key, value in settings.items())
-    log(
-        f"The {recipe} recipe, with short clips and other settings for a small model on the {team.device.type.upper()}: {changed}."
-    )
+    log(f"The {recipe} recipe, with settings and clips that suit a small model on the {team.device.type}: {changed}.")
 
     labelled = LabelledSet(test, team, probes=chosen.probes)
     model, original = pretrained(SetNetwork).to(team.device), pretrained(SetNetwork).to(team.device)
@@ -80,9 +75,7 @@ def demo(
 
 def _both(partition: Partition) -> tuple[list[str], list[str]]:
     if not partition.train or not partition.test:
-        raise GoudaError(
-            "The demo needs some subjects to adapt on and some to score, each in a folder of their own."
-        )
+        raise GoudaError("The demo needs some subjects to adapt on and some to score, each in a folder of their own.")
     return partition.train, partition.test
 
 

@@ -27,6 +27,8 @@ from .run_folder import SUMMARY, RunFolder
 from .views.estimate import Estimate
 from .views.sources import ViewSource, default_source
 
+_LOGGER = logging.getLogger("opengait_gouda")
+
 
 def adapt(
     model: nn.Module,
@@ -36,7 +38,7 @@ def adapt(
     subjects: Sequence[Hashable] | None = None,
     output: str | Path | None = None,
     workers: int = 1,
-    log: Callable[[str], None] = logging.getLogger("opengait_gouda").info,
+    log: Callable[[str], None] = _LOGGER.info,
     recipe_class: type[Recipe] | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
@@ -68,9 +70,7 @@ def adapt(
     source = _view_source(views, root)
     for what, given in (("subjects", people), ("views", source)):
         if isinstance(given, list) and (len(given) != len(sequences) or not given):
-            raise GoudaError(
-                f"There are {len(sequences)} sequences and {len(given)} {what}. Give one for each."
-            )
+            raise GoudaError(f"There are {len(sequences)} sequences and {len(given)} {what}. Give one for each.")
 
     device = next(model.parameters(), torch.empty(0)).device
     encoder = Encoder(model, Team(device=device), precision=chosen.precision, workers=workers)

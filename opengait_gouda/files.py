@@ -14,9 +14,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
     """The file's content, unless it is unreadable or over `limit` bytes."""
     try:
         if (size := path.stat().st_size) > limit:
-            raise GoudaError(
-                f"{path} is {size / MB:,.0f} MB; the limit for such a file is {limit // MB:,} MB."
-            )
+            raise GoudaError(f"{path} is {size / MB:,.0f} MB; the limit for such a file is {limit // MB:,} MB.")
         return path.read_bytes()
     except OSError as error:
         raise GoudaError(f"Cannot read {path}: {error.strerror}.") from error
@@ -36,6 +34,4 @@ def write_atomic(path: Path, content: bytes | str) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise GoudaError(
-            f"Cannot write {path}: {error.strerror}. Files written before are intact."
-        ) from error
+        raise GoudaError(f"Cannot write {path}: {error.strerror}. Files written before are intact.") from error

@@ -34,9 +34,7 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             self._lock.acquire(timeout=0)
         except Timeout:
-            raise GoudaError(
-                f"Another process is using {self.path}. Wait for it, or choose another output."
-            ) from None
+            raise GoudaError(f"Another process is using {self.path}. Wait for it, or choose another output.") from None
         except OSError as error:
             raise GoudaError(f"Cannot use {self.path} as the run folder: {error.strerror}.") from error
         for partial in (*self.path.glob(".*.partial"), *self.path.glob("checkpoints/.*.partial")):
@@ -48,18 +46,14 @@ class RunFolder:
     def refuse_foreign(self) -> None:
         theirs = [name for name in (BEST, SUMMARY, REPORT, "checkpoints") if (self.path / name).exists()]
         if theirs and not (self.path / IDENTITY).exists():
-            raise GoudaError(
-                f"{self.path} holds {some(theirs)} from something else. Choose another output folder."
-            )
+            raise GoudaError(f"{self.path} holds {some(theirs)} from something else. Choose another output folder.")
 
     def refuse_changes(self, identity: dict[str, Any]) -> None:
         """Once a run has a checkpoint, nothing that it depends on may change."""
         stored = self._identity() if self.iterations() or (self.path / BEST).exists() else {}
         plain = json.loads(json.dumps(identity))
         if changed := [
-            f"{key} was {stored[key]}, and is now {now}"
-            for key, now in plain.items()
-            if stored.get(key, now) != now
+            f"{key} was {stored[key]}, and is now {now}" for key, now in plain.items() if stored.get(key, now) != now
         ]:
             raise GoudaError(
                 f"{self.path} holds a different run: {'; '.join(changed)}. "

@@ -33,9 +33,7 @@ def walks(people=10, frames=8):
         for kind in TYPES:
             for view in VIEWS:
                 count = frames + int(rng.integers(3))
-                shown = walk(
-                    person, np.arange(count) * 3.0, np.full(count, view), kind[:2], Camera(pitch=20), rng
-                )
+                shown = walk(person, np.arange(count) * 3.0, np.full(count, view), kind[:2], Camera(pitch=20), rng)
                 made[f"{number:03d}/{kind}/{view:03d}"] = shown
     return made
 
@@ -69,9 +67,7 @@ class Tiny(nn.Module):
     def __init__(self):
         super().__init__()
         torch.manual_seed(0)
-        self.layers = nn.Sequential(
-            nn.Conv2d(1, 4, 4, stride=4), nn.BatchNorm2d(4), nn.Tanh(), nn.Dropout(0.05)
-        )
+        self.layers = nn.Sequential(nn.Conv2d(1, 4, 4, stride=4), nn.BatchNorm2d(4), nn.Tanh(), nn.Dropout(0.05))
         self.head = nn.Linear(4 * 4 * 11, 12)
 
     def forward(self, clips):

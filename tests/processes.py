@@ -9,9 +9,18 @@ from dataclasses import dataclass
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    ["torch._dynamo", "torchvision", "cv2", "matplotlib.pyplot", "torch.utils.tensorboard", "sklearn.decomposition",
-     "kornia", "opengait_gouda.driver", "tests.fixtures"]
-)  # fmt: skip
+    [
+        "torch._dynamo",
+        "torchvision",
+        "cv2",
+        "matplotlib.pyplot",
+        "torch.utils.tensorboard",
+        "sklearn.decomposition",
+        "kornia",
+        "opengait_gouda.driver",
+        "tests.fixtures",
+    ]
+)
 
 
 @dataclass
@@ -53,8 +62,7 @@ def start(folder, work, *arguments, ranks=1):
     log, port = folder / "output.log", free_port()
     log.write_text("")
     processes = [
-        CONTEXT.Process(target=_as_rank, args=(r, ranks, port, log, folder, work, arguments))
-        for r in range(ranks)
+        CONTEXT.Process(target=_as_rank, args=(r, ranks, port, log, folder, work, arguments)) for r in range(ranks)
     ]
     for process in processes:
         process.start()

@@ -37,7 +37,7 @@ def subjects(recipe: Recipe) -> np.ndarray:
 
 
 class NearestNeighbours(FastRecipe):
-    """After TraND (Zheng et al., 2021): pull in each sequence's nearest neighbour, whatever its view, ordered by entropy.
+    """After TraND (Zheng et al., 2021): pull in each sequence's nearest neighbour, whatever its view.
 
     The loss, augmentations and schedule are the fast recipe's, so only the mining differs.
     """
@@ -58,13 +58,8 @@ class TrueIdentities(FastRecipe):
 
     def match(self) -> Mined:
         people = subjects(self)
-        pairs = [
-            torch.combinations(torch.from_numpy(np.flatnonzero(people == person)))
-            for person in np.unique(people)
-        ]
-        shuffled = torch.cat(pairs)[
-            torch.randperm(sum(map(len, pairs)), generator=torch.Generator().manual_seed(0))
-        ]
+        pairs = [torch.combinations(torch.from_numpy(np.flatnonzero(people == person))) for person in np.unique(people)]
+        shuffled = torch.cat(pairs)[torch.randperm(sum(map(len, pairs)), generator=torch.Generator().manual_seed(0))]
         return {"anchor": shuffled[:, 0], "positive": shuffled[:, 1]}
 
 
@@ -73,9 +68,7 @@ class Oracle(PaperRecipe):
 
     def mine(self, stage: int) -> Mined:
         mined, people = super().mine(stage), subjects(self)
-        anchor, positive, negative = (
-            people[mined[role].numpy()] for role in ("anchor", "positive", "negative")
-        )
+        anchor, positive, negative = (people[mined[role].numpy()] for role in ("anchor", "positive", "negative"))
         return {name: column[(anchor == positive) & (anchor != negative)] for name, column in mined.items()}
 
 
@@ -84,9 +77,7 @@ def without(**changes: object) -> type[Recipe]:
 
 
 def matching(**options: bool) -> Callable[[Recipe], Mined]:
-    return lambda r: vars(
-        match_sequences(r.embed(), r.train.views, r.settings.cross_view, r.encoder.team, **options)
-    )
+    return lambda r: vars(match_sequences(r.embed(), r.train.views, r.settings.cross_view, r.encoder.team, **options))
 
 
 # The recipe whose settings each takes, and its class.
@@ -98,6 +89,5 @@ RECIPES: dict[str, tuple[str, type[Recipe] | None]] = {
     "without disguises": ("fast", without(coats=0, bags=0)),
     "without view loss": ("fast", without(view_weight=0)),
     "without averaging": ("fast", without(match=matching(average=False))),
-    "without learnt metric": ("fast", without(match=matching(learn_metric=False))),
     "oracle": ("paper", Oracle),
 }

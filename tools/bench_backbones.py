@@ -49,11 +49,11 @@ def main(
     (out / f"{name}.yaml").write_text(yaml.safe_dump(config))
     summary, scores = (gouda(command, out / f"{name}.yaml", setting) for command in ("run", "evaluate"))
     cells = [
-        f"{both['direct']['rank1']:.1f} → {both['adapted']['rank1']:.1f}"
-        for both in scores["conditions"].values()
+        f"{both['direct']['rank1']:.1f} → {both['adapted']['rank1']:.1f}" for both in scores["conditions"].values()
     ]
     print(
-        f"| {name} | {' | '.join(cells)} | {summary['seconds']:.0f} | {summary['selected_iteration']} of {summary['iterations']} |"
+        f"| {name} | {' | '.join(cells)} | {summary['seconds']:.0f} | "
+        "{selected_iteration} of {iterations} |".format(**summary)
     )
 
 

@@ -40,9 +40,7 @@ def upstream_model(window: int, checkpoint: Path) -> torch.nn.Module:
 @torch.no_grad()
 def per_frame(model: torch.nn.Module, joints: np.ndarray, window: int) -> None:
     """What upstream's demo costs: a plain and a mirrored pass on a window around every frame."""
-    padded = torch.tensor(
-        np.pad(joints, [(window // 2,) * 2, (0, 0), (0, 0)], mode="edge"), dtype=torch.float32
-    )
+    padded = torch.tensor(np.pad(joints, [(window // 2,) * 2, (0, 0), (0, 0)], mode="edge"), dtype=torch.float32)
     for start in range(len(joints)):
         for sign in (1, -1):
             model(sign * padded[None, start : start + window])

@@ -54,9 +54,7 @@ def with_faiss(embeddings: Tensor, views: Tensor) -> Tensor:
     rows, valid = F.normalize(embeddings), torch.zeros(len(views), dtype=torch.bool)
     for view in views.unique():
         own = rows[views == view]
-        similarity, _ = faiss.knn(
-            own.numpy(), rows[view_gap(views, view) > 20].numpy(), 1, faiss.METRIC_INNER_PRODUCT
-        )
+        similarity, _ = faiss.knn(own.numpy(), rows[view_gap(views, view) > 20].numpy(), 1, faiss.METRIC_INNER_PRODUCT)
         valid[views == view] = from_similar(
             1 - torch.from_numpy(similarity[:, 0]), (1 - own @ own.T).fill_diagonal_(torch.inf)
         )

@@ -57,9 +57,7 @@ def steps_per_second(model: Any, steps: int) -> float:
     return steps / seconds(run, steps, repeats=1)
 
 
-def main(
-    root: Path, model: str, sequences: int = 110, triplets: int = 32, frames: int = 30, steps: int = 20
-) -> None:
+def main(root: Path, model: str, sequences: int = 110, triplets: int = 32, frames: int = 30, steps: int = 20) -> None:
     """Lower the sizes on a CPU, where one step of the paper's takes a minute. Zero steps times embedding alone."""
     checkout, root = find_checkout(), root.absolute()
     import_opengait(checkout)
@@ -78,9 +76,7 @@ def main(
     # The first few sequences of ten subjects, as links.
     people = listing(root)[0][:10]
     for person in people:
-        for folder in sorted(root.glob(f"{person}/*/*"))[:: max(1, 1100 // sequences) | 1][
-            : max(3, sequences // 10)
-        ]:
+        for folder in sorted(root.glob(f"{person}/*/*"))[:: max(1, 1100 // sequences) | 1][: max(3, sequences // 10)]:
             for part in ("train", "test"):
                 link = Path("data", part + person, *folder.parts[-2:])
                 link.parent.mkdir(parents=True, exist_ok=True)
@@ -102,9 +98,7 @@ def main(
     theirs, found = build(stock, False), []
     torch.save({"model": theirs.module.state_dict()}, "source.pt")
     with torch.no_grad():
-        their_time = seconds(
-            lambda: found.append(torch.from_numpy(theirs.inference(1)["embeddings"])), repeats=1
-        )
+        their_time = seconds(lambda: found.append(torch.from_numpy(theirs.inference(1)["embeddings"])), repeats=1)
     their_steps = steps_per_second(build(stock, True), steps) if steps else 0
 
     block = {
@@ -122,14 +116,13 @@ def main(
     for bfloat16 in dict.fromkeys([False, encoder.bfloat16]):
         encoder.bfloat16 = bfloat16
         took = seconds(
-            lambda: found.append(
-                encoder.embed(whole(data, survey(data, encoder.team).lengths), Clips(MAX_FRAMES))
-            ),
+            lambda: found.append(encoder.embed(whole(data, survey(data, encoder.team).lengths), Clips(MAX_FRAMES))),
             repeats=1,
         )
         error = float((found[-1] - found[0]).norm() / found[0].norm())
         print(
-            f"{model}, {len(data)} sequences, {'bfloat16' if bfloat16 else 'float32'}: OpenGait {len(data) / their_time:.2f}/s, "
+            f"{model}, {len(data)} sequences, {'bfloat16' if bfloat16 else 'float32'}: "
+            f"OpenGait {len(data) / their_time:.2f}/s, "
             f"ours {len(data) / took:.2f}/s, {their_time / took:.2f}x, relative difference {error:.1e}"
         )
     if steps:
@@ -152,7 +145,8 @@ def main(
             else f"; {sum(backbone[-2 * steps :]) * our_steps / steps:.1%} of ours is forward and backward"
         )
         print(
-            f"{model}, {4 * triplets} clips of {frames}: OpenGait {their_steps:.3f} steps/s, ours {our_steps:.3f}, {our_steps / their_steps:.2f}x{share}"
+            f"{model}, {4 * triplets} clips of {frames}: OpenGait {their_steps:.3f} steps/s, "
+            f"ours {our_steps:.3f}, {our_steps / their_steps:.2f}x{share}"
         )
 
 

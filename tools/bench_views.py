@@ -31,7 +31,8 @@ def row(title: str, source: ViewSource, sequences: Sequences, truth: list[float]
     error = np.nan_to_num(view_gap(np.array([estimate.view for estimate in found]), np.array(truth)), nan=180)
     left_out = np.mean([not estimate.usable(0.5) for estimate in found])
     print(
-        f"| {title} | {len(found):,} | {np.median(error):.1f} | {np.mean(error <= 18):.1%} | {left_out:.1%} | {speed:,.0f} |"
+        f"| {title} | {len(found):,} | {np.median(error):.1f} | {np.mean(error <= 18):.1%} | "
+        f"{left_out:.1%} | {speed:,.0f} |"
     )
     print("  signed median by view:", {
         view: round(float(np.nanmedian([(e.view - view + 180) % 360 - 180 for e, t in zip(found, truth) if t == view])))

@@ -67,7 +67,7 @@ SUITES: dict[str, dict[str, list[Experiment]]] = {
         "BatchNorm not frozen": [fast("tune", freeze_batch_norm=False)],
         **{
             f"Without {part}": [Experiment(f"without {part}", "tune")]
-            for part in ("disguises", "averaging", "learnt metric", "view loss")
+            for part in ("disguises", "averaging", "view loss")
         },
     },
     "views": {
@@ -140,9 +140,7 @@ def plot(rows: dict[str, list[dict[str, Any]]], path: Path) -> None:
 
 def main(
     root: Path,
-    suites: Annotated[
-        Optional[list[str]], typer.Argument(help=f"Any of: {', '.join(SUITES)}. Default: main.")
-    ] = None,
+    suites: Annotated[Optional[list[str]], typer.Argument(help=f"Any of: {', '.join(SUITES)}. Default: main.")] = None,
     results: Path = Path("runs/benchmark.jsonl"),
     only: Annotated[str, typer.Option(help="Run only the rows whose names match this pattern.")] = "",
     figure: Annotated[Optional[Path], typer.Option(help="Where to plot the main suite.")] = None,

@@ -121,15 +121,11 @@ def source_model(name: str, root: Path) -> SetNetwork:
 def embed(model: torch.nn.Module, sequences: Sequences) -> torch.Tensor:
     encoder = Encoder(model, Team(device=best_device()), precision="auto", workers=0)
     encoder.lay_out(channels_last=True)
-    return encoder.embed(
-        whole(sequences, np.array([len(sequences[at]) for at in range(len(sequences))])), SCORED
-    )
+    return encoder.embed(whole(sequences, np.array([len(sequences[at]) for at in range(len(sequences))])), SCORED)
 
 
 def rank1(embeddings: torch.Tensor, protocol: Protocol) -> dict[str, float]:
-    return {
-        name: round(found.figures()["rank1"], 2) for name, found in retrieve(embeddings, protocol).items()
-    }
+    return {name: round(found.figures()["rank1"], 2) for name, found in retrieve(embeddings, protocol).items()}
 
 
 def measure(experiment: Experiment, root: Path, curve: bool = False) -> dict[str, Any]:
@@ -155,14 +151,10 @@ def measure(experiment: Experiment, root: Path, curve: bool = False) -> dict[str
 
         def log(line: str) -> None:
             if line.startswith("Stage") and not line.startswith("Stage 1 "):
-                stages.append(
-                    (time.perf_counter() - began, {k: v.clone() for k, v in model.state_dict().items()})
-                )
+                stages.append((time.perf_counter() - began, {k: v.clone() for k, v in model.state_dict().items()}))
 
         summary = adapt(model, data.train, views, workers=0, log=log, recipe_class=recipe_class, **settings)
-        result = {
-            key: summary[key] for key in ("iterations", "selected_iteration", "reason", "checks", "target")
-        }
+        result = {key: summary[key] for key in ("iterations", "selected_iteration", "reason", "checks", "target")}
         result["seconds"] = time.perf_counter() - began
         for seconds, weights in stages if curve else ():
             (earlier := source_model("bundled", root)).load_state_dict(weights)

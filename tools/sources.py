@@ -27,7 +27,7 @@ NARROW: dict[str, dict[str, Any]] = {
     "GaitSet": {"model": "GaitSet", "in_channels": [1, 8, 16, 32], "SeparateFCs": _head(32, 32), "bin_num": [16]},
     "GaitPart": {
         "model": "GaitPart",
-        "backbone_cfg": {"type": "Plain", "in_channels": 1, "layers_cfg": ["BC-16", "M", "BC-16", "M", "BC-32", "FC-48-1"]},
+        "backbone_cfg": {"type": "Plain", "layers_cfg": ["BC-16", "M", "BC-16", "M", "BC-32", "FC-48-1"]},
         "SeparateFCs": _head(48),
         "bin_num": [16],
     },

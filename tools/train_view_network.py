@@ -30,9 +30,7 @@ def filmed(number: int, yaw: np.ndarray) -> np.ndarray:
     if rng.random() < 0.06:
         camera = replace(camera, cut=rng.uniform(0.05, 0.45))
     times = np.arange(FRAMES) * 2 * np.exp(rng.normal(0, 0.2))
-    return walk(
-        1.15 * new_person(rng), times, yaw, rng.choice(["nm", "bg", "cl"], p=[0.6, 0.2, 0.2]), camera, rng
-    )
+    return walk(1.15 * new_person(rng), times, yaw, rng.choice(["nm", "bg", "cl"], p=[0.6, 0.2, 0.2]), camera, rng)
 
 
 def main(steps: int = 4500, seed: int = 0) -> None:
@@ -40,9 +38,7 @@ def main(steps: int = 4500, seed: int = 0) -> None:
     torch.manual_seed(seed)
     rng = np.random.default_rng(0)
     yaws = rng.uniform(0, 360, (CLIPS, 1)) + rng.normal(0, 6, (CLIPS, 1)) * np.linspace(-1, 1, FRAMES)
-    clips = cached(
-        "views", lambda: np.stack([filmed(*job) for job in track(enumerate(yaws), "Generating", CLIPS)])
-    )
+    clips = cached("views", lambda: np.stack([filmed(*job) for job in track(enumerate(yaws), "Generating", CLIPS)]))
     team = Team(device=best_device())
     encoder = Encoder(ViewNetwork().to(team.device), team, precision="auto")
     encoder.lay_out(channels_last=True)

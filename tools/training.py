@@ -45,38 +45,27 @@ def fit(model: nn.Module, loss: Callable[[], Tensor], steps: int, lr: float = 4e
         schedule.step()
 
 
-def learn_identities(
-    encoder: Encoder, steps: int, people: int = 24, mirror: float = 0.0, lr: float = 4e-3
-) -> None:
+def learn_identities(encoder: Encoder, steps: int, people: int = 24, mirror: float = 0.0, lr: float = 4e-3) -> None:
     """Contrast three walks each of a few people. Mirroring some walks covers the other half of the circle."""
     total = PEOPLE * WALKS
     source = cached(
         "source",
-        lambda: np.stack(
-            [w.frames for w in track(source_walks(PEOPLE, WALKS, FRAMES, 0), "Generating", total)]
-        ),
+        lambda: np.stack([w.frames for w in track(source_walks(PEOPLE, WALKS, FRAMES, 0), "Generating", total)]),
     ).unflatten(0, (PEOPLE, WALKS))
     label = torch.arange(people, device=encoder.team.device).repeat_interleave(3)
     same = label[:, None] == label
     encoder.probe(*source.shape[-2:])
 
     def loss() -> Tensor:
-        clips = source[
-            torch.randperm(PEOPLE)[:people, None], torch.rand(people, WALKS).argsort(1)[:, :3]
-        ].flatten(0, 1)
+        clips = source[torch.randperm(PEOPLE)[:people, None], torch.rand(people, WALKS).argsort(1)[:, :3]].flatten(0, 1)
         flip = torch.rand(len(clips)) < mirror
         clips[flip] = mirrored(clips[flip])
-        return part_contrast(
-            encoder(encoder.on_device(clips)), same.clone().fill_diagonal_(False), ~same, 0.1
-        )
+        return part_contrast(encoder(encoder.on_device(clips)), same.clone().fill_diagonal_(False), ~same, 0.1)
 
     fit(encoder.module, loss, steps, lr)
 
 
 def bundle(model: nn.Module) -> None:
     """Write the package's weights, in half precision."""
-    weights = {
-        k: (v.half() if v.is_floating_point() else v).cpu().contiguous()
-        for k, v in model.state_dict().items()
-    }
+    weights = {k: (v.half() if v.is_floating_point() else v).cpu().contiguous() for k, v in model.state_dict().items()}
     save_file(weights, weights_path(type(model)))

@@ -68,9 +68,7 @@ class Encoder:
             except RuntimeError:  # It calls view() across channels.
                 self.lay_out(channels_last=False)
         if not isinstance(embeddings, Tensor) or embeddings.ndim not in (2, 3) or len(embeddings) != 2:
-            given = (
-                list(embeddings.shape) if isinstance(embeddings, Tensor) else f"a {type(embeddings).__name__}"
-            )
+            given = list(embeddings.shape) if isinstance(embeddings, Tensor) else f"a {type(embeddings).__name__}"
             raise GoudaError(
                 f"The model must give [n, c] or [n, c, p] for clips [n, t, h, w]; for n = 2 it gave {given}."
             )
@@ -106,8 +104,7 @@ class Encoder:
     def weights(self) -> dict[str, Tensor]:
         plain = torch.contiguous_format
         return {
-            name: value.to("cpu", memory_format=plain, copy=True)
-            for name, value in self.module.state_dict().items()
+            name: value.to("cpu", memory_format=plain, copy=True) for name, value in self.module.state_dict().items()
         }
 
     @contextmanager

@@ -43,7 +43,5 @@ def examples(
         "sketches": sketches,
         "sketch_views": target.held_out.views[:POINTS].clone(),
         "examples": shown,
-        "portraits": {
-            role: [portrait(target.train[at]) for at in index.tolist()] for role, index in shown.items()
-        },
+        "portraits": {role: [portrait(target.train[at]) for at in index.tolist()] for role, index in shown.items()},
     }

@@ -17,35 +17,34 @@ GROUP = 4  # Clips of one person in a batch.
 TEMPERATURE = 0.1
 WARM_UP = 60  # Steps. A small target ends before the full rate, which it could not take.
 # The ranges of a bag's centre and half-axes.
-_BAG_LOW, _BAG_HIGH = np.float32([-0.13, 0.3, 0.04, 0.06]), np.float32([0.13, 0.58, 0.09, 0.12])
+_BAG_LOW, _BAG_HIGH = np.array([[-0.13, 0.3, 0.04, 0.06], [0.13, 0.58, 0.09, 0.12]], np.float32)
 
 
 class FastRecipe(Recipe):
     coats, bags = 0.3, 0.2  # The share of clips that get each.
-    view_weight = 1.0
+    view_weight, least_trust = 1.0, 0.15
     _graph: tuple[int, np.ndarray] | None = None
 
     def match(self) -> Mined:
-        return vars(
-            match_sequences(self.embed(), self.train.views, self.settings.cross_view, self.encoder.team)
-        )
+        return vars(match_sequences(self.embed(), self.train.views, self.settings.cross_view, self.encoder.team))
 
     def mine(self, stage: int) -> Mined:
         """The best matches, after the certain ones: consecutive stretches of one walk."""
         pairs = self.match()
         keep = math.ceil(len(pairs["anchor"]) * self.settings.curriculum[stage] / 100)
         turns = torch.from_numpy(np.flatnonzero(np.diff(self.train.origin) == 0))
-        return {
-            role: torch.cat([turns + at, pairs[role][:keep]])
-            for at, role in enumerate(("anchor", "positive"))
-        }
+        return {role: torch.cat([turns + at, pairs[role][:keep]]) for at, role in enumerate(("anchor", "positive"))}
 
     def steps(self, stage: int, mined: int) -> int:
         return math.ceil(self.settings.repeats * len(self.train) / (2 * self.settings.batch_triplets))
 
-    def learning_rate(self, iteration: int) -> float:
+    def learning_rate(self, iteration: int, mined: Mined) -> float:
         total = self.steps(0, 0) * len(self.settings.curriculum)
-        return self.settings.lr * min(1, (iteration + 1) / WARM_UP) * (1 - iteration / total)
+        return self.settings.lr * self.trust(mined) * min(1, (iteration + 1) / WARM_UP) * (1 - iteration / total)
+
+    def trust(self, mined: Mined) -> float:
+        """Few pairs also means doubtful ones. The recipe then learns slowly, and mostly from the view loss."""
+        return min(1, max(self.least_trust, len(mined["anchor"]) / len(self.train)))
 
     def draw(self, stage: int, mined: Mined, step: int, rng: np.random.Generator) -> Draw:
         """Random sequences, each with some of its matches. One that has none is its own match, in another clip."""
@@ -53,21 +52,21 @@ class FastRecipe(Recipe):
         groups = []
         for seed in rng.integers(count, size=math.ceil(2 * self.settings.batch_triplets / GROUP)):
             matches = edges[slice(*np.searchsorted(edges, [seed * count, (seed + 1) * count]))] % count
-            groups.append(
-                np.resize([seed, *rng.choice(matches, min(len(matches), GROUP - 1), replace=False)], GROUP)
-            )
+            groups.append(np.resize([seed, *rng.choice(matches, min(len(matches), GROUP - 1), replace=False)], GROUP))
         index = np.concatenate(groups)
 
         wanted, group = index[:, None] * count + index, np.arange(len(index)) // GROUP
         related = (
-            (edges[np.searchsorted(edges, wanted)] == wanted)
-            | (group[:, None] == group)
-            | (index[:, None] == index)
+            (edges[np.searchsorted(edges, wanted)] == wanted) | (group[:, None] == group) | (index[:, None] == index)
         )
         strangers = ~(related @ related)  # A match's match may well be the same person.
         np.fill_diagonal(related, False)
         objective = partial(
-            self._losses, related, strangers, self.train.views.numpy()[index].astype(np.float32)
+            self._losses,
+            self.view_weight / self.trust(mined),
+            related,
+            strangers,
+            self.train.views.numpy()[index].astype(np.float32),
         )
         return Draw(
             index,
@@ -88,12 +87,12 @@ class FastRecipe(Recipe):
         return graph[1]
 
     def _losses(
-        self, related: np.ndarray, strangers: np.ndarray, views: np.ndarray, embeddings: Tensor
+        self, view_weight: float, related: np.ndarray, strangers: np.ndarray, views: np.ndarray, embeddings: Tensor
     ) -> dict[str, Tensor]:
         positive, negative, angles = map(self._sent, (related, strangers, views))
         return {
             "contrast": part_contrast(embeddings, positive, negative, TEMPERATURE),
-            "view": self.view_weight * view_bias(embeddings, angles, negative),
+            "view": view_weight * view_bias(embeddings, angles, negative),
         }
 
     def _disguise(self, dice: np.ndarray, clips: Tensor, rows: slice) -> Tensor:
@@ -102,9 +101,7 @@ class FastRecipe(Recipe):
 
         coat, hem, bag, shape = dice[rows, 0], dice[rows, 1], dice[rows, 2], dice[rows, 3:]
         for pixels in (1, 2):
-            if len(
-                chosen := np.flatnonzero((coat < self.coats) & ((coat < self.coats / 2) == (pixels == 1)))
-            ):
+            if len(chosen := np.flatnonzero((coat < self.coats) & ((coat < self.coats / 2) == (pixels == 1)))):
                 at = self._sent(chosen)
                 clips[at] = with_coat(clips[at], self._sent(0.5 + 0.2 * hem[chosen]), pixels)
         if len(chosen := np.flatnonzero(bag < self.bags)):

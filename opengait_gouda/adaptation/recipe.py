@@ -55,7 +55,7 @@ class Recipe(ABC):
     @abstractmethod
     def draw(self, stage: int, mined: Mined, step: int, rng: np.random.Generator) -> Draw: ...
 
-    def learning_rate(self, iteration: int) -> float:
+    def learning_rate(self, iteration: int, mined: Mined) -> float:
         return self.settings.lr
 
 
@@ -80,9 +80,7 @@ class PaperRecipe(Recipe):
         count, size = len(mined["anchor"]), self.settings.batch_triplets
         places = (divmod(place, count) for place in range(step * size, (step + 1) * size))
         rows = [_shuffled(self.settings.seed, stage, epoch, count)[at] for epoch, at in places]
-        index = np.stack(
-            [mined[role].numpy()[rows] for role in ("anchor", "anchor", "positive", "negative")], axis=1
-        )
+        index = np.stack([mined[role].numpy()[rows] for role in ("anchor", "anchor", "positive", "negative")], axis=1)
         starts = self.starts[index]
         start = rng.integers(starts)
         start[:, 1] = (start[:, 0] + rng.integers(1, np.maximum(starts[:, 0], 2))) % starts[:, 0]

@@ -128,9 +128,7 @@ class Adaptation:
             self.losses.setdefault(name, []).append(value)
         begin, end = [0, *self.stage_ends][-2:]
         checks = self.settings.checks_per_stage
-        due = (iteration - begin) * checks // (end - begin) > (iteration - 1 - begin) * checks // (
-            end - begin
-        )
+        due = (iteration - begin) * checks // (end - begin) > (iteration - 1 - begin) * checks // (end - begin)
         if due:
             self._check()
         stop, overdue = self.signals.agreed(time.monotonic() - self._saved > SAVE_SECONDS)
@@ -151,12 +149,8 @@ class Adaptation:
             "view_biased": selection.view_biased(source, self.chance),
             "sc": {"direct": source.sc, "adapted": best.sc, "chance": self.chance},
             "target": self.target.counts,
-            "stages": [
-                {"mined": len(m["anchor"]), "end": end} for m, end in zip(self.mined, self.stage_ends)
-            ],
-            "checks": [
-                {**asdict(c), "eligible": selection.eligible(c, source, self.chance)} for c in self.checks
-            ],
+            "stages": [{"mined": len(m["anchor"]), "end": end} for m, end in zip(self.mined, self.stage_ends)],
+            "checks": [{**asdict(c), "eligible": selection.eligible(c, source, self.chance)} for c in self.checks],
         }
 
     def _mine(self, stage: int) -> None:
@@ -183,9 +177,7 @@ class Adaptation:
         def load(iteration: int) -> Batch:
             rng = np.random.default_rng([self.settings.seed, iteration])
             draw = self.recipe.draw(stage, self.mined[stage], iteration - begin, rng)
-            rows = slice(
-                *(len(draw.index) * rank // self.team.size for rank in (self.team.rank, self.team.rank + 1))
-            )
+            rows = slice(*(len(draw.index) * rank // self.team.size for rank in (self.team.rank, self.team.rank + 1)))
             take, train = self.recipe.clips.take, self.target.train
             clips = [take(train[at], start) for at, start in zip(draw.index[rows], draw.start[rows])]
             return Batch(draw, rows, self.encoder.stack(clips))
@@ -194,15 +186,13 @@ class Adaptation:
         for batch in track(batches, f"Stage {stage + 1}", end - self.iteration):
             at = self.iteration
             for group in self.optimizer.param_groups:
-                group["lr"] = self.recipe.learning_rate(at)
+                group["lr"] = self.recipe.learning_rate(at, self.mined[stage])
             while self.iteration == at:  # A step that fp16 scaling skipped is taken again.
                 torch.manual_seed(hash((self.settings.seed, at, self.team.rank)))  # For dropout.
                 yield batch
 
     def _check(self) -> None:
-        check, embeddings = selection.measure(
-            self.iteration, self.target.held_out, self.encoder, self.settings
-        )
+        check, embeddings = selection.measure(self.iteration, self.target.held_out, self.encoder, self.settings)
         self.checks.append(check)
         source = self.checks[0]
         if selection.choose(self.checks, self.chance) is check:
@@ -210,9 +200,7 @@ class Adaptation:
             self.sketches["adapted"] = sketch(embeddings)
             self.sketches.setdefault("direct", self.sketches["adapted"])
         passed = "" if selection.eligible(check, source, self.chance) else " (not eligible)"
-        self.log(
-            f"Iteration {check.iteration}: SC {check.sc:.3f}, identity check {check.identity:.3f}{passed}."
-        )
+        self.log(f"Iteration {check.iteration}: SC {check.sc:.3f}, identity check {check.identity:.3f}{passed}.")
         if check is source and not selection.view_biased(source, self.chance):
             self.log(selection.explain(self.checks, self.chance))
         self.plot({"sc": check.sc, "identity": check.identity})
@@ -234,8 +222,7 @@ class Adaptation:
             "seconds": summary["seconds"],
             "checks": [asdict(check) for check in self.checks],
             **{
-                name: getattr(self, name)
-                for name in ("iteration", "mined", "stage_ends", "losses", "best", "sketches")
+                name: getattr(self, name) for name in ("iteration", "mined", "stage_ends", "losses", "best", "sketches")
             },
         }
         # The state alone decides how a run goes on; the other files are made from it.

@@ -25,21 +25,15 @@ class Check:
     identity: float
 
 
-def measure(
-    iteration: int, held_out: Stretches, encoder: Encoder, settings: Settings
-) -> tuple[Check, Tensor]:
+def measure(iteration: int, held_out: Stretches, encoder: Encoder, settings: Settings) -> tuple[Check, Tensor]:
     """The check, and the embeddings that SC was measured on."""
     clips, team = Clips(settings.embed_frames, settings.frame_step), encoder.team
     embeddings = encoder.embed(held_out, clips, "Measuring SC")
     counts = similar_neighbours(embeddings, held_out.views, settings.neighbours, settings.similar_view, team)
     half_clips = Clips(max(1, settings.embed_frames // 2), settings.frame_step)
     first, second = (encoder.embed(half, half_clips, "Checking identity") for half in held_out.halves())
-    identity = (
-        half_retrieval(first, second, held_out.views, settings.similar_view, team).nanmean().nan_to_num(0.5)
-    )
-    return Check(
-        iteration, float(counts.mean()), float(counts.std()) / len(counts) ** 0.5, float(identity)
-    ), embeddings
+    identity = half_retrieval(first, second, held_out.views, settings.similar_view, team).nanmean().nan_to_num(0.5)
+    return Check(iteration, float(counts.mean()), float(counts.std()) / len(counts) ** 0.5, float(identity)), embeddings
 
 
 def view_biased(source: Check, chance: float) -> bool:
@@ -49,9 +43,7 @@ def view_biased(source: Check, chance: float) -> bool:
 
 def eligible(check: Check, source: Check, chance: float) -> bool:
     """A destroyed model has random neighbours, and so as low an SC as a perfect one."""
-    return check is source or (
-        view_biased(source, chance) and check.identity >= source.identity - IDENTITY_TOLERANCE
-    )
+    return check is source or (view_biased(source, chance) and check.identity >= source.identity - IDENTITY_TOLERANCE)
 
 
 def choose(checks: list[Check], chance: float) -> Check:
@@ -74,7 +66,5 @@ def explain(checks: list[Check], chance: float) -> str:
             f"{source.identity:.3f} to {min(check.identity for check in failed):.3f}; a lower lr may help."
         )
     if best is source:
-        return (
-            f"The source model is kept: no eligible checkpoint has a lower SC than its {source.sc:.2f}.{harm}"
-        )
+        return f"The source model is kept: no eligible checkpoint has a lower SC than its {source.sc:.2f}.{harm}"
     return f"Iteration {best.iteration} is selected: SC fell from {source.sc:.2f} to {best.sc:.2f}.{harm}"

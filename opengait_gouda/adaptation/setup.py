@@ -19,7 +19,7 @@ from ..views.table import read_table, write_table
 from .encoder import Encoder
 from .fast import FastRecipe
 from .recipe import PaperRecipe, Recipe
-from .target import Target, make_target
+from .target import Target, describe_target, make_target
 from .together import on_first_rank
 
 RECIPES: dict[str, type[Recipe]] = {"paper": PaperRecipe, "fast": FastRecipe}
@@ -51,9 +51,7 @@ def prepare(
     """Read the target, find its views, and tie the folder to this model, data and settings."""
     team = encoder.team
     if settings.batch_triplets < team.size:
-        raise GoudaError(
-            f"gouda.batch_triplets is {settings.batch_triplets}, fewer than the {team.size} processes."
-        )
+        raise GoudaError(f"gouda.batch_triplets is {settings.batch_triplets}, fewer than the {team.size} processes.")
 
     def bind(identity: dict[str, Any]) -> None:
         on_first_rank(team, lambda: folder.bind(identity))
@@ -79,17 +77,9 @@ def prepare(
 
     target = make_target(sequences, found, estimates, subjects, settings)
     parts = (target.train, target.held_out)
-    chosen = _digest(
-        array.tobytes() for part in parts for array in (part.origin, part.length, part.views.numpy())
-    )
+    chosen = _digest(array.tobytes() for part in parts for array in (part.origin, part.length, part.views.numpy()))
     bind({"the checksum of the views and held-out subjects": chosen})
-    log(
-        "{sequences:,} sequences of {subjects:,} subjects: {left_out:,} left out for an unreliable view, {turning:,} split "
-        "at turns. {train:,} adapt, and {held_out:,} of the last {held_out_subjects:,} subjects are held out.\n".format(
-            **target.counts
-        )
-        + histogram(target.train.views.tolist())
-    )
+    log(f"{describe_target(target.counts)}\n{histogram(target.train.views.tolist())}")
     return target
 
 

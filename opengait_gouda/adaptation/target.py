@@ -54,6 +54,14 @@ class Target:
     counts: dict[str, int]
 
 
+def describe_target(counts: dict[str, int]) -> str:
+    return (
+        "{sequences:,} sequences of {subjects:,} subjects: {left_out:,} left out for an unreliable view, "
+        "{turning:,} split at turns. {train:,} adapt, and {held_out:,} of the last {held_out_subjects:,} subjects "
+        "are held out."
+    ).format(**counts)
+
+
 def whole(sequences: Sequences, lengths: np.ndarray) -> Stretches:
     """Each sequence as one stretch of unknown view."""
     views = torch.full((len(lengths),), torch.nan, dtype=torch.float64)
@@ -115,9 +123,7 @@ def _faults(target: Target, settings: Settings) -> list[str]:
             f"The target has one view only: no two of its {counts['train']:,} training sequences are more than "
             f"cross_view = {settings.cross_view:g} degrees apart. Add other cameras or walking directions."
         )
-    elif len(target.held_out) <= settings.neighbours + 1 or not _spans(
-        target.held_out.views, settings.similar_view
-    ):
+    elif len(target.held_out) <= settings.neighbours + 1 or not _spans(target.held_out.views, settings.similar_view):
         faults.append(
             f"There are too few subjects to hold out: the last {counts['held_out_subjects']} have "
             f"{counts['held_out']} usable sequences, and SC needs over {settings.neighbours + 1}, in more than one "

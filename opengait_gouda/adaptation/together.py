@@ -41,9 +41,7 @@ class StopSignals:
     @contextmanager
     def caught(self) -> Iterator[None]:
         in_main = threading.current_thread() is threading.main_thread()
-        before = {
-            number: signal.signal(number, self._note) for number in (signal.SIGTERM, signal.SIGINT) if in_main
-        }
+        before = {number: signal.signal(number, self._note) for number in (signal.SIGTERM, signal.SIGINT) if in_main}
         try:
             yield
         finally:

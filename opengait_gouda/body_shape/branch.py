@@ -18,9 +18,7 @@ def temporal_shift(maps: Tensor, share: float) -> Tensor:
     """In [n, t, c, h, w], one share of the channels comes from the next frame and one from the last."""
     count = int(maps.shape[2] * share)
     ahead, behind, own = maps.split([count, count, maps.shape[2] - 2 * count], dim=2)
-    return torch.cat(
-        [F.pad(ahead[:, 1:], [0] * 7 + [1]), F.pad(behind[:, :-1], [0] * 6 + [1, 0]), own], dim=2
-    )
+    return torch.cat([F.pad(ahead[:, 1:], [0] * 7 + [1]), F.pad(behind[:, :-1], [0] * 6 + [1, 0]), own], dim=2)
 
 
 class ShapeBranch(nn.Module):
@@ -75,9 +73,7 @@ class ShapeBranch(nn.Module):
             return shape.sum(), shape.sum()
         with torch.autocast(shape.device.type, enabled=False):
             shape, teacher = shape.float(), (priors - self.mean) / self.spread
-            return self.distillation(shape, teacher, labels), F.mse_loss(
-                self.to_betas(shape.detach()), teacher
-            )
+            return self.distillation(shape, teacher, labels), F.mse_loss(self.to_betas(shape.detach()), teacher)
 
     def _fuse(self, frames: Tensor) -> Tensor:
         if self.fusion in _RECURRENT:

@@ -21,7 +21,7 @@ def crd(student: Tensor, teacher: Tensor, labels: Tensor, temperature: float = 0
 
 
 def rkd(student: Tensor, teacher: Tensor) -> Tensor:
-    """Park et al., 2019: Huber loss on the distances within the batch, relative to their mean, and twice that on angles."""
+    """Park et al., 2019: Huber loss on the batch's distances over their mean, and twice that on its angles."""
 
     def relations(points: Tensor) -> tuple[Tensor, Tensor]:
         offsets = points[None] - points[:, None]
@@ -30,20 +30,14 @@ def rkd(student: Tensor, teacher: Tensor) -> Tensor:
         mean = distances.sum() / max(len(points) * (len(points) - 1), 1)
         return distances / mean.clamp(min=1e-3), directions @ directions.mT
 
-    distance, angle = (
-        F.huber_loss(ours, theirs) for ours, theirs in zip(relations(student), relations(teacher))
-    )
+    distance, angle = (F.huber_loss(ours, theirs) for ours, theirs in zip(relations(student), relations(teacher)))
     return distance + 2 * angle
 
 
 def nst(student: Tensor, teacher: Tensor) -> Tensor:
-    """Huang and Wang, 2017: squared MMD between neurons' patterns, with kernel (x.y)^2. A pattern runs over the batch."""
+    """Huang and Wang, 2017: squared MMD between neurons' patterns over the batch, with kernel (x.y)^2."""
     ours, theirs = F.normalize(student, dim=0), F.normalize(teacher, dim=0)
-    return (
-        (ours.T @ ours).square().mean()
-        + (theirs.T @ theirs).square().mean()
-        - 2 * (ours.T @ theirs).square().mean()
-    )
+    return (ours.T @ ours).square().mean() + (theirs.T @ theirs).square().mean() - 2 * (ours.T @ theirs).square().mean()
 
 
 class Distillation(nn.Module):

@@ -52,12 +52,8 @@ def _pickles(root: Path) -> Iterator[tuple[str, str, np.ndarray]]:
             stored = read_pickle(path)
             if isinstance(stored, dict) and "betas" in stored:
                 values = np.atleast_2d(np.asarray(stored["betas"], np.float32))
-            elif (
-                isinstance(stored, np.ndarray) and stored.ndim == 2 and stored.shape[1] == 85 and len(stored)
-            ):
+            elif isinstance(stored, np.ndarray) and stored.ndim == 2 and stored.shape[1] == 85 and len(stored):
                 values = stored[:, 75:]
             else:
-                raise GoudaError(
-                    f'{path} is neither a SMPLify-X result with "betas" nor SMPL rows of 85 numbers.'
-                )
+                raise GoudaError(f'{path} is neither a SMPLify-X result with "betas" nor SMPL rows of 85 numbers.')
             yield str(path), plain_name("/".join(entry.name.split("/")[:3])), values

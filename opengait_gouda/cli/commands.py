@@ -31,12 +31,8 @@ Overrides = Annotated[
     Optional[list[str]],
     Option("--set", metavar="KEY=VALUE", help="Override the config, as in gouda.lr=1e-4. Repeatable."),
 ]
-Processes = Annotated[
-    Optional[int], Option(min=1, help="Processes to start. Default: one for each GPU, or one.")
-]
-Views = Annotated[
-    Optional[str], Option(help="folders, silhouettes or a table. Default: by the data set's name.")
-]
+Processes = Annotated[Optional[int], Option(min=1, help="Processes to start. Default: one for each GPU, or one.")]
+Views = Annotated[Optional[str], Option(help="folders, silhouettes or a table. Default: by the data set's name.")]
 
 
 def _say(message: str) -> None:
@@ -80,14 +76,10 @@ def demo(
     data: Annotated[
         Optional[Path], Option(metavar="ROOT", help="A folder of subject/type/view. Default: generated.")
     ] = None,
-    partition: Annotated[
-        Optional[Path], Option(help="An OpenGait partition. Default: the first 60% adapt.")
-    ] = None,
+    partition: Annotated[Optional[Path], Option(help="An OpenGait partition. Default: the first 60% adapt.")] = None,
     recipe: Annotated[str, Option(help="paper or fast.")] = "paper",
     views: Views = None,
-    out: Annotated[
-        Optional[Path], Option(metavar="DIR", help="The run folder. Default: in gouda-demo/.")
-    ] = None,
+    out: Annotated[Optional[Path], Option(metavar="DIR", help="The run folder. Default: in gouda-demo/.")] = None,
     seed: Annotated[int, Option(min=0, help="Picks the walkers and the batches.")] = 0,
     as_json: Json = False,
 ) -> None:
@@ -120,13 +112,9 @@ def demo(
 
 @app.command()
 def init(
-    config: Annotated[
-        Path, Option(metavar="SRC.yaml", help="The config that the source model was trained with.")
-    ],
+    config: Annotated[Path, Option(metavar="SRC.yaml", help="The config that the source model was trained with.")],
     checkpoint: Annotated[Path, Option(metavar="SRC.pt", help="The source model's checkpoint.")],
-    data: Annotated[
-        Path, Option(metavar="ROOT", help="The target: subject/type/view, or a flat folder of tracks.")
-    ],
+    data: Annotated[Path, Option(metavar="ROOT", help="The target: subject/type/view, or a flat folder of tracks.")],
     out: Annotated[Path, Option(metavar="NEW.yaml", help="The config to write.")],
     partition: Annotated[Optional[Path], Option(help="An OpenGait partition. Default: one is made.")] = None,
     views: Views = None,
@@ -142,9 +130,7 @@ def init(
 
 
 @app.command()
-def check(
-    config: Config, overrides: Overrides = None, opengait: OpenGait = None, as_json: Json = False
-) -> None:
+def check(config: Config, overrides: Overrides = None, opengait: OpenGait = None, as_json: Json = False) -> None:
     """Find every fault, and estimate the cost, before training.
 
     \b
@@ -195,9 +181,7 @@ def evaluate(
             help="casia-b, novel-view, oumvlp, gait3d, grew, grew-star or cross-view. Default: what the folders fit."
         ),
     ] = None,
-    export: Annotated[
-        Optional[Path], Option(metavar="FILE.npz", help="Also save both models' embeddings.")
-    ] = None,
+    export: Annotated[Optional[Path], Option(metavar="FILE.npz", help="Also save both models' embeddings.")] = None,
     overrides: Overrides = None,
     processes: Processes = None,
     opengait: OpenGait = None,
@@ -220,23 +204,15 @@ def evaluate(
 
 @app.command()
 def views(
-    root: Annotated[
-        Path, Argument(metavar="ROOT", help="The silhouettes; for the last three sources, the poses.")
-    ],
+    root: Annotated[Path, Argument(metavar="ROOT", help="The silhouettes; for the last three sources, the poses.")],
     source: Annotated[
         Optional[str],
-        Option(
-            "--from", metavar="SOURCE", help="folders, silhouettes, a table, keypoints, pose3d or mhformer."
-        ),
+        Option("--from", metavar="SOURCE", help="folders, silhouettes, a table, keypoints, pose3d or mhformer."),
     ] = None,
     out: Annotated[Path, Option(help="The table to write.")] = Path("views.csv"),
-    dataset: Annotated[
-        Optional[str], Option(help="Whose folder names these are. Default: ROOT's name.")
-    ] = None,
+    dataset: Annotated[Optional[str], Option(help="Whose folder names these are. Default: ROOT's name.")] = None,
     checkpoint: Annotated[Optional[str], Option(help="MHFormer's weights: a path or URL.")] = None,
-    pickle: Annotated[
-        Optional[int], Option(min=0, help="Which of a folder's pickles has the masks, from 0.")
-    ] = None,
+    pickle: Annotated[Optional[int], Option(min=0, help="Which of a folder's pickles has the masks, from 0.")] = None,
     force: Annotated[bool, Option("--force", help="Replace the table if it exists.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -254,25 +230,21 @@ def views(
     from ..views.table import write_table
 
     if out.exists() and not force:
-        raise GoudaError(
-            f"{out} exists, and may hold your corrections. Choose another --out, or add --force."
-        )
+        raise GoudaError(f"{out} exists, and may hold your corrections. Choose another --out, or add --force.")
     with _computing():
         in_use = None if pickle is None else [pickle]
-        found = estimate_views(
-            root, source, dataset=dataset, mhformer_checkpoint=checkpoint, data_in_use=in_use
-        )
+        found = estimate_views(root, source, dataset=dataset, mhformer_checkpoint=checkpoint, data_in_use=in_use)
     write_table(out, found)
-    usable = [estimate.view for estimate in found.values() if estimate.usable(Settings().min_confidence)]
+    usable = [
+        estimate.view for estimate in found.values() if estimate.usable(Settings.model_validate({}).min_confidence)
+    ]
     counts = {
         "table": str(out),
         "sequences": len(found),
         "unreliable": len(found) - len(usable),
         "turning": sum(bool(estimate.stretches) for estimate in found.values()),
     }
-    text = "Wrote {table}: {sequences:,} sequences, {unreliable:,} unreliable, {turning:,} turning.".format(
-        **counts
-    )
+    text = "Wrote {table}: {sequences:,} sequences, {unreliable:,} unreliable, {turning:,} turning.".format(**counts)
     _show(as_json, counts, f"{text}\n{histogram(usable)}")
 
 

@@ -84,9 +84,7 @@ def subjects_of(entries: Sequence[Entry]) -> list[str]:
 
 def _sequences(folder: str, name: str) -> Iterator[Entry]:
     if name.count("/") >= MAX_DEPTH:
-        raise GoudaError(
-            f"{folder} lies over {MAX_DEPTH} folders deep. Does a link point back to its parent?"
-        )
+        raise GoudaError(f"{folder} lies over {MAX_DEPTH} folders deep. Does a link point back to its parent?")
     folders, files = listing(folder)
     inner = [entry for sub in folders for entry in _sequences(os.path.join(folder, sub), f"{name}/{sub}")]
     # Pickles are in plain order, which is the one that OpenGait's data_in_use counts in.

@@ -26,9 +26,7 @@ def align(masks: Iterable[np.ndarray], size: int = HEIGHT) -> np.ndarray:
         top, bottom = np.flatnonzero(rows)[[0, -1]]
         body = torch.from_numpy(mask[top : bottom + 1].astype(np.float32))
         width = max(1, int(size * (body.shape[1] / body.shape[0])))
-        scaled = (
-            F.interpolate(body[None, None], (size, width), mode="bicubic").clamp_(0, 255).round_().numpy()
-        )
+        scaled = F.interpolate(body[None, None], (size, width), mode="bicubic").clamp_(0, 255).round_().numpy()
         mass = scaled[0, 0].sum(axis=0).cumsum()
         centre = int(np.argmax(mass > mass[-1] / 2))
         padded = np.zeros((size, width + size), np.uint8)

@@ -43,7 +43,5 @@ def read_partition(path: Path) -> Partition:
             raise GoudaError(f'The partition {path} needs {key} as a list of folder names: ["001", "002"].')
         sets.append([name.strip() for name in names])
     if twice := [name for name, count in Counter(sets[0] + sets[1]).items() if count > 1]:
-        raise GoudaError(
-            f"The partition {path} lists subjects more than once: {some(twice)}. Keep one of each."
-        )
+        raise GoudaError(f"The partition {path} lists subjects more than once: {some(twice)}. Keep one of each.")
     return Partition(sets[0], sets[1], frozenset(sets[2]))

@@ -42,9 +42,7 @@ class Sequences:
         cache: bool = True,
     ) -> None:
         self.items = items
-        self.names = names or [
-            item.name if isinstance(item, Entry) else str(at) for at, item in enumerate(items)
-        ]
+        self.names = names or [item.name if isinstance(item, Entry) else str(at) for at, item in enumerate(items)]
         self.height, self.width = height, width or height * WIDTH // HEIGHT
         self.data_in_use = data_in_use
         self._cache: dict[int, np.ndarray] = {}
@@ -137,9 +135,7 @@ def _silhouettes(stored: Any, where: str, height: int) -> np.ndarray:
     try:
         frames = np.asarray(stored)
     except ValueError as error:
-        raise GoudaError(
-            f"{where} holds frames of different sizes. Store them as mask images instead."
-        ) from error
+        raise GoudaError(f"{where} holds frames of different sizes. Store them as mask images instead.") from error
     if frames.ndim == 4 and 1 in (frames.shape[1], frames.shape[3]):
         frames = frames.squeeze(1 if frames.shape[1] == 1 else 3)
     if frames.size == 0:
@@ -153,9 +149,7 @@ def _silhouettes(stored: Any, where: str, height: int) -> np.ndarray:
         raise GoudaError(f"{where} has {len(frames):,} frames; the limit is {MAX_FRAMES:,}.")
     brightest = frames.max()
     if not 0 < brightest < 256 or (frames.dtype != np.uint8 and frames.min() < 0):
-        raise GoudaError(
-            f"{where} runs from {frames.min()} to {brightest}; a mask runs from 0 to 1 or to 255."
-        )
+        raise GoudaError(f"{where} runs from {frames.min()} to {brightest}; a mask runs from 0 to 1 or to 255.")
     if brightest <= 1 or frames.dtype != np.uint8:
         frames = np.rint(frames * np.float32(255 if brightest <= 1 else 1)).astype(np.uint8)
     if frames.shape[1] != height:

@@ -15,9 +15,7 @@ from ..errors import GoudaError
 from ..files import MB, read_bytes, write_atomic
 
 LIMIT = 256 * MB
-_NUMBER = re.compile(
-    r"([+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?)\s*(°|º|deg|degrees|%)?", re.ASCII | re.IGNORECASE
-)
+_NUMBER = re.compile(r"([+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?)\s*(°|º|deg|degrees|%)?", re.ASCII | re.IGNORECASE)
 
 
 def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -68,9 +66,7 @@ def plain_name(name: str) -> str:
 
 
 def read_number(text: str, column: str, low: float, high: float, units: tuple[str, ...] = ()) -> float:
-    found = _NUMBER.fullmatch(
-        unicodedata.normalize("NFC", text).replace("\N{MINUS SIGN}", "-").replace("\xa0", " ")
-    )
+    found = _NUMBER.fullmatch(unicodedata.normalize("NFC", text).replace("\N{MINUS SIGN}", "-").replace("\xa0", " "))
     if found and (not found[4] or found[4].lower() in units):
         value = float(found[1].replace(",", ".")) / (100 if found[4] == "%" else 1)
         if low <= value <= high:

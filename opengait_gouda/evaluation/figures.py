@@ -28,9 +28,7 @@ def embedding_maps(evidence: dict[str, Any]) -> list[Figure]:
     for model, title in MODELS.items():
         method, points = _flatten(evidence["sketches"][model].numpy())
         figure, axes = panel(f"{title} ({method})")
-        dots = axes.scatter(
-            *points.T, c=evidence["sketch_views"], cmap="hsv", vmin=0, vmax=360, s=12, linewidths=0
-        )
+        dots = axes.scatter(*points.T, c=evidence["sketch_views"], cmap="hsv", vmin=0, vmax=360, s=12, linewidths=0)
         axes.set_axis_off()
         figure.colorbar(dots, label="View (degrees)", ticks=range(0, 361, 90))
         figures.append(figure)
@@ -69,9 +67,7 @@ def progress(summary: dict[str, Any], losses: dict[str, list[float]]) -> list[Fi
         loss_axes.plot(np.arange(len(smooth)) + (window + 1) / 2, smooth, label=name)
     for each in (axes, loss_axes):
         for number, stage in enumerate(summary["stages"][:-1]):
-            each.axvline(
-                stage["end"], color=_GREY, linestyle=":", linewidth=1, label=None if number else "new stage"
-            )
+            each.axvline(stage["end"], color=_GREY, linestyle=":", linewidth=1, label=None if number else "new stage")
         each.legend(frameon=False, fontsize=8)
     return [criterion, loss]
 
@@ -97,8 +93,7 @@ def rank1_matrices(scores: dict[str, Any]) -> list[Figure]:
     """Figure 8."""
     pairs = zip(MODELS.values(), scores["matrices"].numpy())
     return [
-        _heat(f"{title}: Rank-1", "Gallery view", "Probe view", scores["views"], matrix, 100)
-        for title, matrix in pairs
+        _heat(f"{title}: Rank-1", "Gallery view", "Probe view", scores["views"], matrix, 100) for title, matrix in pairs
     ]
 
 

@@ -42,12 +42,10 @@ def retrieve(embeddings: Tensor, protocol: Protocol) -> dict[str, Retrievals]:
     views = protocol.views if protocol.per_view else np.zeros(len(rows))
     found = {}
     for condition, probes in protocol.probes.items():
-        probe, gallery_view, rank, *rest = look_up(rows, protocol, probes, views)
+        probe, gallery_view, rank, precision, nearest, right = look_up(rows, protocol, probes, views)
         if protocol.per_view:  # As OpenGait does, a probe whose subject is not in a gallery is a miss.
             counts = views[probe] != gallery_view
-            _, cell, sizes = np.unique(
-                views[probe] + 1j * gallery_view, return_inverse=True, return_counts=True
-            )
+            _, cell, sizes = np.unique(views[probe] + 1j * gallery_view, return_inverse=True, return_counts=True)
             weight = counts / sizes[cell]
         else:
             weight = np.isfinite(rank) * 1.0
@@ -56,7 +54,7 @@ def retrieve(embeddings: Tensor, protocol: Protocol) -> dict[str, Retrievals]:
                 f"Nothing can be scored under the {protocol.name} protocol: no test subject has both a probe and, "
                 "from another view, a gallery sequence. Scores need one folder for each person."
             )
-        found[condition] = Retrievals(probe, gallery_view, rank, *rest, weight=weight / weight.sum())
+        found[condition] = Retrievals(probe, gallery_view, rank, precision, nearest, right, weight / weight.sum())
     return found
 
 
@@ -71,11 +69,7 @@ def look_up(rows: Tensor, protocol: Protocol, probes: np.ndarray, groups: np.nda
             barred = probe[:, None] == gallery
             if protocol.name == "cross-view":
                 barred |= view_gap(views[probe, None], views[gallery]) <= CROSS_VIEW
-            order = (
-                dot(rows[probe], gallery_rows)
-                .masked_fill_(barred, -2)
-                .argsort(dim=1, descending=True, stable=True)
-            )
+            order = dot(rows[probe], gallery_rows).masked_fill_(barred, -2).argsort(dim=1, descending=True, stable=True)
             hits = ((subjects[probe, None] == subjects[gallery]) & ~barred).gather(1, order)
             first, places = hits.byte().argmax(1), torch.arange(1, len(gallery) + 1)
             rank = torch.where(hits.any(1), first + 1, torch.inf)
@@ -90,9 +84,7 @@ def mean_figures(found: dict[str, Retrievals]) -> dict[str, float]:
     return {name: float(np.mean([each[name] for each in figures])) for name in figures[0]}
 
 
-def gain_interval(
-    before: dict[str, Retrievals], after: dict[str, Retrievals], subjects: np.ndarray
-) -> list[float]:
+def gain_interval(before: dict[str, Retrievals], after: dict[str, Retrievals], subjects: np.ndarray) -> list[float]:
     """The central 95% of the gain in mean Rank-1, when the probes' subjects are resampled."""
     gain, weight = np.zeros((2, subjects.max() + 1))
     for condition, old in before.items():

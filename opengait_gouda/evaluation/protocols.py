@@ -71,20 +71,14 @@ def make_protocol(
         probes, gallery = {"all": everyone}, everyone
     probes = {condition: mask for condition, mask in probes.items() if mask.any()}
     if not probes or not gallery.any():
-        raise GoudaError(
-            f'The test subjects have no probes or no gallery under the {name} protocol. Try "cross-view".'
-        )
+        raise GoudaError(f'The test subjects have no probes or no gallery under the {name} protocol. Try "cross-view".')
     return Protocol(name, subjects, views, probes, gallery)
 
 
 def _fitting(kinds: set[str], angles: bool, listed: bool, has_probe_folder: bool) -> str:
     if listed:
         return "gait3d"
-    if (
-        angles
-        and kinds & set(_CASIA_GALLERY)
-        and kinds & {kind for types in _CASIA_PROBES.values() for kind in types}
-    ):
+    if angles and kinds & set(_CASIA_GALLERY) and kinds & {kind for types in _CASIA_PROBES.values() for kind in types}:
         return "casia-b"
     if angles and kinds == {"00", "01"}:
         return "oumvlp"

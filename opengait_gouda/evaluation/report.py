@@ -23,15 +23,11 @@ def write_report(folder: RunFolder) -> Path:
 
     summary = folder.read_json(SUMMARY)
     if not summary["finished"]:
-        raise GoudaError(
-            f"The run in {folder.path} has not finished. The command that started it resumes it."
-        )
+        raise GoudaError(f"The run in {folder.path} has not finished. The command that started it resumes it.")
     evidence = folder.load(EVIDENCE)
     scores = folder.load(SCORES) if "rank1" in summary else None
     shares = correct_shares(evidence) if scores else []
-    environment = Environment(
-        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
-    )
+    environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     environment.filters.update(figure=_figure_url, silhouette=_silhouette_url)
     page = environment.get_template("report.jinja").render(
         name=folder.path.resolve().name,
@@ -58,7 +54,8 @@ def verdict(summary: dict[str, Any]) -> list[tuple[str, str]]:
         "The source model is view-biased here."
         if summary["view_biased"]
         else "The source model shows no view bias here.",
-        f"On average {sc['direct']:.2f} of a sequence's nearest neighbours share its view, where chance gives {sc['chance']:.2f}.",
+        f"On average {sc['direct']:.2f} of a sequence's nearest neighbours share its view, "
+        f"where chance gives {sc['chance']:.2f}.",
     )
     if not summary["selected_iteration"]:
         return [bias, ("Adaptation did not help, so best.pt is the source model.", summary["reason"])]

@@ -53,9 +53,7 @@ class LabelledSet:
     def compare(self, direct: Tensor, adapted: Tensor, folder: RunFolder | None = None) -> dict[str, Any]:
         """The scores. With a folder, they also go into its summary and report."""
         before, after = retrieve(direct, self.protocol), retrieve(adapted, self.protocol)
-        conditions = {
-            name: {"direct": before[name].figures(), "adapted": after[name].figures()} for name in before
-        }
+        conditions = {name: {"direct": before[name].figures(), "adapted": after[name].figures()} for name in before}
         mean = {"direct": mean_figures(before), "adapted": mean_figures(after)}
         scores = {
             "protocol": self.protocol.name,
@@ -64,15 +62,12 @@ class LabelledSet:
             "conditions": {**conditions, "mean": mean} if len(conditions) > 1 else conditions,
         }
         if folder:
-            views, matrices = zip(
-                *(view_matrix(embeddings, self.protocol) for embeddings in (direct, adapted))
-            )
+            views, matrices = zip(*(view_matrix(embeddings, self.protocol) for embeddings in (direct, adapted)))
             wrong = next(iter(after.values()))
             rows = np.flatnonzero((wrong.rank > 1) & np.isfinite(wrong.rank) & (wrong.weight > 0))
             rows = np.random.default_rng(0).permutation(rows)[:MISTAKES]
             mistakes = [
-                [self._shown(column[row]) for column in (wrong.probe, wrong.nearest, wrong.right)]
-                for row in rows
+                [self._shown(column[row]) for column in (wrong.probe, wrong.nearest, wrong.right)] for row in rows
             ]
             matrix = torch.from_numpy(np.stack(matrices))
             folder.save(SCORES, {"views": views[0].tolist(), "matrices": matrix, "mistakes": mistakes})

@@ -35,7 +35,7 @@ def part_contrast(embeddings: Tensor, positive: Tensor, negative: Tensor, temper
 
 
 def view_bias(embeddings: Tensor, views: Tensor, strangers: Tensor) -> Tensor:
-    """How much more alike two strangers are for sharing a view: the slope of their similarity on their views' closeness.
+    """How much more alike strangers are for sharing a view: the slope of similarity on closeness of views.
 
     It needs no match at all, so it carries a target on which few are found. `strangers` is a mask [n, n].
     """

@@ -15,14 +15,13 @@ from torch import Tensor
 from .angles import view_gap
 from .similarity import distances, dot, tiles_by_view, unit_parts, unit_rows
 from .team import Team
+from .triplets import closest_cross_view
 
 BIN = 18  # Degrees.
 DIMENSIONS = 1536  # About the most that a search uses, over all parts.
 SAMPLE = 20_000  # Rows that a covariance is estimated from.
 BY_CHANCE = 0.002  # The share of pairs that chance may explain.
-CAUTION = (
-    1.25  # Look-alikes make the right tail heavier than chance, so a sure pair must clear it by this factor.
-)
+CAUTION = 1.25  # Look-alikes make the right tail heavier than chance, so a sure pair must clear it by this factor.
 MOST_PAIRS = 100  # Candidates for each sequence and size of view gap, on average. This keeps memory linear.
 
 
@@ -39,23 +38,31 @@ def match_sequences(
     views: Tensor,
     cross_view: float,
     team: Team,
-    learn_metric: bool = True,
     average: bool = True,
 ) -> Pairs:
     parts = _principal(_without_views(embeddings, views))
-    rows = _whitened(parts, parts)
+    rows = unit_rows(_whiten(parts, shrinkage=0.02).permute(1, 2, 0))
     sure = _search(rows, views, 5, CAUTION, cross_view, team)
-    if learn_metric and len(sure.anchor) > 4 * parts.shape[2]:
-        # What still differs within a match is view and noise. Whitening by it leaves identity.
-        every = slice(None, None, 1 + len(sure.anchor) // SAMPLE)
-        rows = _whitened(parts, parts[:, sure.anchor[every]] - parts[:, sure.positive[every]])
-        sure = _search(rows, views, 5, CAUTION, cross_view, team)
-    if not average or len(sure.anchor) < 1.5 * len(rows):
+    if len(sure.anchor) < len(rows):
+        # People have few sequences. Among many people, whitening would then mostly bring out look-alikes.
+        return _mutual_nearest(parts.permute(1, 2, 0), views, cross_view, team)
+    if not average:
         return sure
     # The mean of a sequence's sure matches has seen the person from all sides, which is enough to recognise
-    # them in a coat or with a bag. With few matches, it would only confirm its own mistakes.
-    rows = F.normalize(_whiten(rows[None], rows[None], shrinkage=3)[0], dim=1)
+    # them in a coat or with a bag.
+    rows = F.normalize(_whiten(rows[None], shrinkage=3)[0], dim=1)
     return _search(_averaged(rows, sure), views, 10, 1, -1, team)
+
+
+def _mutual_nearest(embeddings: Tensor, views: Tensor, cross_view: float, team: Team) -> Pairs:
+    """Sequences that are each other's positive in Algorithm 1."""
+    score, nearest = (
+        column.cpu() for column in closest_cross_view(tiles_by_view(embeddings, views), len(views), cross_view, team)
+    )
+    anchor = score.isfinite().nonzero()[:, 0]
+    anchor = anchor[(nearest[nearest[anchor]] == anchor) & (anchor < nearest[anchor])]
+    anchor = anchor[score[anchor].argsort(descending=True, stable=True)]
+    return Pairs(anchor, nearest[anchor])
 
 
 def _bins(views: Tensor) -> Tensor:
@@ -81,15 +88,9 @@ def _principal(parts: Tensor) -> Tensor:
     return parts @ torch.linalg.eigh(_covariance(parts)).eigenvectors[..., -keep:]
 
 
-def _whiten(parts: Tensor, noise: Tensor, shrinkage: float) -> Tensor:
-    values, vectors = torch.linalg.eigh(_covariance(noise))
-    return parts @ (
-        vectors * (values.clamp(min=0) + shrinkage * values.mean(1, keepdim=True) + 1e-12).rsqrt()[:, None]
-    )
-
-
-def _whitened(parts: Tensor, noise: Tensor) -> Tensor:
-    return unit_rows(_whiten(parts, noise, shrinkage=0.02).permute(1, 2, 0))
+def _whiten(parts: Tensor, shrinkage: float) -> Tensor:
+    values, vectors = torch.linalg.eigh(_covariance(parts))
+    return parts @ (vectors * (values.clamp(min=0) + shrinkage * values.mean(1, keepdim=True) + 1e-12).rsqrt()[:, None])
 
 
 def _averaged(rows: Tensor, pairs: Pairs) -> Tensor:
@@ -119,20 +120,16 @@ def _thresholds(rows: Tensor, views: Tensor) -> Tensor:
 
 
 def _search(rows: Tensor, views: Tensor, per_view: int, caution: float, above: float, team: Team) -> Pairs:
-    """Pairs over `above` degrees apart that beat chance, and are among each other's `per_view` nearest in their bins."""
+    """Pairs over `above` degrees apart that beat chance, and are mutual `per_view`-nearest in their view bins."""
     limits = 1 - caution * team.collect(_thresholds(rows, views))[0]
     found = [(torch.zeros(0, dtype=torch.long), torch.zeros(0))]
-    for anchors, candidates, block in distances(
-        tiles_by_view(rows, views), team, above=above, mirrored=False
-    ):
+    for anchors, candidates, block in distances(tiles_by_view(rows, views), team, above=above, mirrored=False):
         i, j = (block < float(limits.max())).nonzero().T
         a, b, d = anchors[i].cpu(), candidates[j].cpu(), block[i, j].cpu()
         once = (a < b) | bool(anchors[0] != candidates[0])
         keep = once & (d < limits[_bins(view_gap(views[a], views[b]))])
         found.append(((a * len(rows) + b)[keep], d[keep]))
-    keys, d = (
-        torch.cat(column) for column in zip(*(piece for theirs in team.collect(found) for piece in theirs))
-    )
+    keys, d = (torch.cat(column) for column in zip(*(piece for theirs in team.collect(found) for piece in theirs)))
     order = keys.argsort()  # So that the result does not depend on which rank found what.
     keys = keys[order[d[order].argsort(stable=True)]]
     pairs = torch.stack([keys // len(rows), keys % len(rows)], dim=1)

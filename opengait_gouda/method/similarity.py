@@ -18,9 +18,7 @@ TILE = 768
 
 def unit_parts(embeddings: Tensor) -> Tensor:
     """[n, c] or [n, c, p] to float32 [n, c, p] with every part of length one."""
-    return F.normalize(
-        embeddings.float().reshape(*embeddings.shape[:2], *embeddings.shape[2:] or (1,)), dim=1
-    )
+    return F.normalize(embeddings.float().reshape(*embeddings.shape[:2], *embeddings.shape[2:] or (1,)), dim=1)
 
 
 def unit_rows(embeddings: Tensor) -> Tensor:

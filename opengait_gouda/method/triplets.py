@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from .similarity import Best, checked, distances, tiles_by_view
+from .similarity import Best, Tile, checked, distances, tiles_by_view
 from .team import Team
 
 
@@ -50,19 +50,14 @@ def select_triplets(
     tiles = tiles_by_view(embeddings, views)
 
     # Lines 4 and 5: the positive is the closest cross-view sample.
-    closest_cross = Best(len(views), team)
-    for anchors, candidates, d in distances(tiles, team, above=cross_view):
-        closest_cross.offer(anchors, candidates, -d)
-    score, positive = closest_cross.result()
+    score, positive = closest_cross_view(tiles, len(views), cross_view, team)
     d_ap = -score
 
     # Lines 3 and 6: the negative is the farthest similar-view sample within the margin.
     closest_similar, farthest_within = Best(len(views), team), Best(len(views), team)
     for anchors, candidates, d in distances(tiles, team, below=similar_view):
         closest_similar.offer(anchors, candidates, -d)
-        farthest_within.offer(
-            anchors, candidates, torch.where(d < d_ap[anchors, None] + margin, d, -torch.inf)
-        )
+        farthest_within.offer(anchors, candidates, torch.where(d < d_ap[anchors, None] + margin, d, -torch.inf))
     d_an, negative = farthest_within.result()
 
     # Lines 7 to 9: valid if some similar-view sample is closer than the negative.
@@ -73,3 +68,11 @@ def select_triplets(
     keep = math.ceil(round(top * len(valid), 9))
     anchor = valid[order[:keep]]
     return Triplets(anchor, positive[anchor], negative[anchor], confidence[:keep])
+
+
+def closest_cross_view(tiles: list[Tile], count: int, cross_view: float, team: Team) -> tuple[Tensor, Tensor]:
+    """For each sequence, minus the distance to its closest cross-view sample, and that sample."""
+    closest = Best(count, team)
+    for anchors, candidates, d in distances(tiles, team, above=cross_view):
+        closest.offer(anchors, candidates, -d)
+    return closest.result()

@@ -49,9 +49,7 @@ def _skip_unimportable(models: ModuleType) -> None:
 
     def missing(model: str) -> Any:
         for file, package in needs.items():
-            if file.is_file() and re.search(
-                rf"^class {re.escape(model)}\b", file.read_text("utf-8"), re.MULTILINE
-            ):
+            if file.is_file() and re.search(rf"^class {re.escape(model)}\b", file.read_text("utf-8"), re.MULTILINE):
                 raise GoudaError(f'OpenGait\'s model {model} needs the package "{package}". Install it.')
         raise AttributeError(f"module {models.__name__!r} has no attribute {model!r}")
 

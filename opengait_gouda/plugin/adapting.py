@@ -53,9 +53,7 @@ def adapting(base: Any, job: Job, request: Request) -> type:
                 return getattr(import_module("data.sampler"), self.engine_cfg["sampler"]["type"])(self)
             levels = zip(*([*name.split("/", 2), "", ""][:3] for name in self.sequences.names))
             return SimpleNamespace(
-                dataset=SimpleNamespace(
-                    **dict(zip(("label_list", "types_list", "views_list"), map(list, levels)))
-                )
+                dataset=SimpleNamespace(**dict(zip(("label_list", "types_list", "views_list"), map(list, levels))))
             )
 
         def get_optimizer(self, optimizer_cfg: dict[str, Any]) -> Any:
@@ -74,9 +72,7 @@ def adapting(base: Any, job: Job, request: Request) -> type:
             target = prepare(settings, self.sequences, subjects, job.views, self.encoder, folder, log)
             recipe = RECIPES[settings.recipe](settings, target.train, self.encoder)
             scaler = getattr(self, "Scaler", None)
-            self.adaptation = Adaptation(
-                settings, target, recipe, self.optimizer, folder, log, self._plot, scaler
-            )
+            self.adaptation = Adaptation(settings, target, recipe, self.optimizer, folder, log, self._plot, scaler)
             self.adaptation.resume(self.wanted)
             self.iteration = self.adaptation.iteration
 
@@ -101,24 +97,18 @@ def adapting(base: Any, job: Job, request: Request) -> type:
                 self.msg_mgr.flush()
 
             on_first_rank(team, publish)
-            self.msg_mgr.log_info(
-                f"The model is {folder.path / BEST}, and the report is {folder.path / REPORT}"
-            )
+            self.msg_mgr.log_info(f"The model is {folder.path / BEST}, and the report is {folder.path / REPORT}")
 
         def inference(self, rank: int) -> dict[str, Any]:
             """Score the source beside the adapted model, and hand the latter's embeddings to OpenGait's evaluator."""
             if self.wanted is None and not (folder.path / SUMMARY).exists():
-                raise GoudaError(
-                    f"There is nothing to score in {folder.path} yet. Adapt first, with --phase train."
-                )
+                raise GoudaError(f"There is nothing to score in {folder.path} yet. Adapt first, with --phase train.")
             stored = folder.load(BEST) if self.wanted is None else folder.load_state(self.wanted)
             folder.refuse_changes(run_identity(settings, self))
             self.encoder.probe(self.sequences.height, self.sequences.width)
             limit = self.engine_cfg["sampler"].get("frames_all_limit", -1)
             protocol = request.protocol or ("grew-star" if job.dataset == "GREW*" else None)
-            test = LabelledSet(
-                self.sequences, team, protocol, job.partition.probes, limit if limit > 0 else MAX_FRAMES
-            )
+            test = LabelledSet(self.sequences, team, protocol, job.partition.probes, limit if limit > 0 else MAX_FRAMES)
             direct = test.embed(self.encoder, "Embedding with the source model")
             self.load_state_dict(stored["model"])
             self.msg_mgr.log_info(f"Scoring iteration {stored['iteration']} of {folder.path}")
@@ -140,17 +130,13 @@ def adapting(base: Any, job: Job, request: Request) -> type:
             """OpenGait's evaluators take only the names and folders of the data sets that they know."""
             evaluator, data = self.cfgs["evaluator_cfg"], self.cfgs["data_cfg"]
             function, dataset = _HOST_EVALUATORS.get(test.protocol.name, ("", ""))
-            complete = (
-                len(test.protocol.probes) == 3 if dataset == "CASIA-B" else known_as(job.dataset) == dataset
-            )
+            complete = len(test.protocol.probes) == 3 if dataset == "CASIA-B" else known_as(job.dataset) == dataset
             if complete:
                 evaluator["eval_func"], data["test_dataset_name"] = function, dataset
             elif request.protocol or known_as(job.dataset) not in ("CASIA-E", "SUSTech1K", "CCPG", "CCGR"):
                 evaluator["eval_func"] = "scored_by_gouda"
 
         def _plot(self, scalars: dict[str, float]) -> None:
-            self.msg_mgr.write_to_tensorboard(
-                {f"scalar/gouda/{name}": value for name, value in scalars.items()}
-            )
+            self.msg_mgr.write_to_tensorboard({f"scalar/gouda/{name}": value for name, value in scalars.items()})
 
     return renamed(Adapting, base)

@@ -15,7 +15,7 @@ import torch
 
 from ..adaptation.encoder import Encoder
 from ..adaptation.setup import RECIPES, run_identity
-from ..adaptation.target import Target, make_target
+from ..adaptation.target import Target, describe_target, make_target
 from ..data.sequences import CACHE_BYTES, Sequences, survey
 from ..errors import GoudaError
 from ..files import MB
@@ -64,15 +64,11 @@ def check_config(config: Path, request: Request, opengait: Path | None) -> dict[
         attempt(job.folder.refuse_foreign)
         encoder = attempt(lambda: _encoder(job, root, team)) if root else None
         target = attempt(lambda: _target(job, team, attempt))
-        attempt(
-            lambda: job.partition.test and survey(job.sequences(train=False, cache=False), team, job.workers)
-        )
+        attempt(lambda: job.partition.test and survey(job.sequences(train=False, cache=False), team, job.workers))
         if encoder and valid:
             attempt(lambda: job.folder.refuse_changes(run_identity(job.block, encoder.module)))
         if target:
-            plan.update(
-                target=target.counts, histogram=histogram(target.train.views.tolist()), views=job.views.name
-            )
+            plan.update(target=target.counts, histogram=histogram(target.train.views.tolist()), views=job.views.name)
         if target and encoder and valid:
             plan.update(attempt(lambda: _cost(job, target, encoder)) or {})
     return {"faults": list(faults), **plan}
@@ -82,15 +78,14 @@ def describe(plan: dict[str, Any]) -> str:
     lines = []
     if "target" in plan:
         lines += [
-            "{sequences:,} sequences of {subjects:,} subjects: {train:,} adapt, {held_out:,} are held out, "
-            "{left_out:,} have no reliable view.".format(**plan["target"]),
+            describe_target(plan["target"]),
             f"Views, from {plan['views']}{' (a sample, scaled up)' if plan['views'] == 'silhouettes' else ''}:",
             plan["histogram"],
         ]
     if "iterations" in plan:
         lines += [
             "The {recipe} recipe takes at most {iterations:,} iterations.".format(**plan),
-            f"With one process on this {plan['device']}: about {plan['seconds'] / 60:,.1f} minutes and {plan['memory_gb']:.1f} GB.",
+            f"On this {plan['device']}: about {plan['seconds'] / 60:,.1f} minutes and {plan['memory_gb']:.1f} GB.",
             f"Run folder: {plan['output']}",
         ]
     return "\n".join(
@@ -164,19 +159,13 @@ def _cost(job: Job, target: Target, encoder: Encoder) -> dict[str, Any]:
     weights = sum(value.numel() * value.element_size() for value in job.source_weights.values())
     cache = min(CACHE_BYTES, int(train.length.sum()) * size[0] * size[1])
     memory = (
-        1.3 * sum(kept.values()) * step_frames / frames
-        + 6 * weights
-        + 8 * len(train) * dimensions
-        + cache
-        + 800 * MB
+        1.3 * sum(kept.values()) * step_frames / frames + 6 * weights + 8 * len(train) * dimensions + cache + 800 * MB
     )
     place = next(folder for folder in (job.folder.path, *job.folder.path.parents) if folder.exists())
     if not os.access(place, os.W_OK) or not place.is_dir():
         raise GoudaError(f"gouda.output: cannot write in {place}.")
     if (needed := (4 * KEEP + 6) * weights) > shutil.disk_usage(place).free:
-        raise GoudaError(
-            f"gouda.output: the checkpoints need {needed / MB:,.0f} MB, more than is free in {place}."
-        )
+        raise GoudaError(f"gouda.output: the checkpoints need {needed / MB:,.0f} MB, more than is free in {place}.")
     return {
         "recipe": settings.recipe,
         "iterations": iterations,

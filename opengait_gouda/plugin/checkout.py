@@ -27,9 +27,7 @@ def find_checkout(given: Path | None = None) -> Path:
 def require_hook() -> None:
     """Without it, OpenGait would ignore our blocks and train on the target's labels."""
     if not any(getattr(finder, "__name__", "") == "OpenGaitFinder" for finder in sys.meta_path):
-        raise GoudaError(
-            "The plugin's start-up hook is missing from this Python. Install opengait-gouda with pip."
-        )
+        raise GoudaError("The plugin's start-up hook is missing from this Python. Install opengait-gouda with pip.")
 
 
 def import_opengait(root: Path) -> None:
@@ -39,6 +37,4 @@ def import_opengait(root: Path) -> None:
     try:
         import_module("modeling.models")
     except ModuleNotFoundError as error:
-        raise GoudaError(
-            f'OpenGait needs "{error.name}". Install opengait-gouda\'s "opengait" extra.'
-        ) from error
+        raise GoudaError(f'OpenGait needs "{error.name}". Install opengait-gouda\'s "opengait" extra.') from error

@@ -23,11 +23,7 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     except (SafetensorError, OSError) as error:
         raise GoudaError(f"Cannot load the checkpoint {path}: {error}.") from error
     weights = stored.get("model", stored) if isinstance(stored, dict) else None
-    if (
-        not isinstance(weights, dict)
-        or not weights
-        or not all(isinstance(value, Tensor) for value in weights.values())
-    ):
+    if not isinstance(weights, dict) or not weights or not all(isinstance(value, Tensor) for value in weights.values()):
         raise GoudaError(f'{path} is not an OpenGait checkpoint: it has no tensors under "model".')
     return {str(name).removeprefix("module."): value for name, value in weights.items()}
 

@@ -52,20 +52,12 @@ def read_config(path: Path, request: Request | None = None) -> dict[str, Any]:
         if key not in BLOCKS and (meant := get_close_matches(str(key).lower(), BLOCKS, 1, 0.7)):
             raise GoudaError(f'{path}: nothing reads "{key}". Did you mean "{meant[0]}"?')
         if key in SECTIONS and isinstance(section, dict) and (inner := section.keys() & BLOCKS):
-            raise GoudaError(
-                f'{path}: "{inner.pop()}:" is indented under "{key}:". Move it to the start of its line.'
-            )
-    if cfgs.keys() & BLOCKS:
+            raise GoudaError(f'{path}: "{inner.pop()}:" is indented under "{key}:". Move it to the start of its line.')
+    if tree and cfgs.keys() & BLOCKS:
         for mapping in (tree, *(value for key, value in tree.value if key.value in BLOCKS)):
-            keys = (
-                Counter(str(key.value) for key, _ in mapping.value)
-                if isinstance(mapping, yaml.MappingNode)
-                else {}
-            )
+            keys = Counter(str(key.value) for key, _ in mapping.value) if isinstance(mapping, yaml.MappingNode) else {}
             if twice := [key for key, count in keys.items() if count > 1]:
-                raise GoudaError(
-                    f"{path} sets {some(twice)} twice, and YAML would drop the first. Merge them."
-                )
+                raise GoudaError(f"{path} sets {some(twice)} twice, and YAML would drop the first. Merge them.")
     for override in request.overrides if request else ():
         _override(cfgs, override, Path(request.folder or ".") if request else Path())
     return cfgs
@@ -89,11 +81,7 @@ def _override(cfgs: dict[str, Any], override: str, folder: Path) -> None:
         place[section] = place = dict(place.get(section) or {})
     if key in _PATHS and text:
         typed = folder / Path(text).expanduser()
-        place[key] = (
-            str(typed)
-            if key == "output" or (typed.exists() and (key != "views" or typed.is_file()))
-            else text
-        )
+        place[key] = str(typed) if key == "output" or (typed.exists() and (key != "views" or typed.is_file())) else text
         return
     try:
         place[key] = yaml.safe_load(text)
@@ -109,9 +97,7 @@ def merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
 
 def locate(path: str | Path, config: Path, setting: str) -> Path:
     """An input. A relative one is looked for in the working directory, as OpenGait does, then beside the config."""
-    places = list(
-        dict.fromkeys((base / Path(path).expanduser()).absolute() for base in (Path(), config.parent))
-    )
+    places = list(dict.fromkeys((base / Path(path).expanduser()).absolute() for base in (Path(), config.parent)))
     for place in places:
         if place.exists():
             return place

@@ -74,10 +74,10 @@ def bridge_devices() -> None:
             SyncBatchNorm=_Overlay(torch.nn.SyncBatchNorm, convert_sync_batchnorm=lambda model: model),
         )
 
-    class OnCpu(common["DDPPassthrough"]):  # type: ignore[misc]
-        def __init__(
-            self, module: torch.nn.Module, device_ids: object, output_device: object, **options: Any
-        ) -> None:
+    passthrough: Any = common["DDPPassthrough"]
+
+    class OnCpu(passthrough):
+        def __init__(self, module: torch.nn.Module, device_ids: object, output_device: object, **options: Any) -> None:
             super().__init__(module, **options)
 
     common["DDPPassthrough"] = OnCpu

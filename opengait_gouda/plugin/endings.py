@@ -23,9 +23,7 @@ def end_plainly() -> None:
             usual(kind, error, trace)
             return
         if _first_to_fail():
-            print(
-                f"gouda: {error}", file=sys.__stderr__, flush=True
-            )  # torch.distributed buffers sys.stderr here.
+            print(f"gouda: {error}", file=sys.__stderr__, flush=True)  # torch.distributed buffers sys.stderr here.
         # Not through the interpreter's shutdown, which can wait for other ranks.
         os._exit(error.exit_code if isinstance(error, Stopped) else 1)
 

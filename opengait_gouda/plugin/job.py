@@ -79,19 +79,13 @@ class Job:
     def source_dataset(self) -> str:
         """GaitGL has a second stem convolution if it was trained on OUMVLP or GREW."""
         given = self.block.source_dataset
-        return (
-            known_as(given)
-            or given
-            or ("OUMVLP" if "conv3d.2.conv3d.weight" in self.source_weights else "CASIA-B")
-        )
+        return known_as(given) or given or ("OUMVLP" if "conv3d.2.conv3d.weight" in self.source_weights else "CASIA-B")
 
     @cached_property
     def model_cfg(self) -> dict[str, Any]:
         by_source = self.written.get("model_cfg_by_source") or {}
         if by_source and self.block.source_dataset is None:
-            raise GoudaError(
-                f"gouda.source_dataset is required with model_cfg_by_source: one of {some(by_source)}."
-            )
+            raise GoudaError(f"gouda.source_dataset is required with model_cfg_by_source: one of {some(by_source)}.")
         model_cfg = merged(self.written["model_cfg"], by_source.get(self.source_dataset) or {})
         return with_class_count(model_cfg, self.source_weights)
 
@@ -107,9 +101,7 @@ class Job:
         if name not in SOURCES and (Path(name).suffix or "/" in name):
             name = str(locate(name, self.config, "gouda.views"))
         poses = (
-            locate(self.block.poses, self.config, "gouda.poses")
-            if self.block.poses and name in FROM_POSES
-            else None
+            locate(self.block.poses, self.config, "gouda.poses") if self.block.poses and name in FROM_POSES else None
         )
         lifter = self.block.mhformer_checkpoint
         if lifter and "://" not in lifter:
@@ -120,17 +112,13 @@ class Job:
     def workers(self) -> int:
         workers = self.data.get("num_workers", 1)
         if not isinstance(workers, int) or not 0 <= workers <= 256:
-            raise GoudaError(
-                f"data_cfg.num_workers must be a whole number from 0 to 256, but is {workers!r}."
-            )
+            raise GoudaError(f"data_cfg.num_workers must be a whole number from 0 to 256, but is {workers!r}.")
         return workers
 
     @cached_property
     def cutting(self) -> bool:
-        """Whether the model sees frames cut to 44/64 of their height. We apply that transform ourselves, on the device."""
-        transform = (self.written.get("evaluator_cfg") or {}).get("transform") or [
-            {"type": "BaseSilCuttingTransform"}
-        ]
+        """Whether the model sees frames cut to 44/64 of their height. We apply that transform ourselves."""
+        transform = (self.written.get("evaluator_cfg") or {}).get("transform") or [{"type": "BaseSilCuttingTransform"}]
         for kind in ("BaseSilCuttingTransform", "BaseSilTransform"):
             if transform == [{"type": kind}]:
                 return kind == "BaseSilCuttingTransform"
@@ -144,9 +132,7 @@ class Job:
         if not subjects:
             raise GoudaError(f"The partition has no subjects in {'TRAIN_SET' if train else 'TEST_SET'}.")
         in_use = self.data.get("data_in_use")
-        if in_use is not None and not (
-            isinstance(in_use, list) and all(isinstance(at, int) for at in in_use)
-        ):
+        if in_use is not None and not (isinstance(in_use, list) and all(isinstance(at, int) for at in in_use)):
             raise GoudaError(f"data_cfg.data_in_use must be a list such as [false, true], but is {in_use!r}.")
         entries, height = scan(self.root, subjects), self.block.frame_height
         if "novel_view" in self.written:
@@ -154,11 +140,7 @@ class Job:
             entries = [entry for entry in entries if novel.keeps(entry.name.rpartition("/")[2], train)]
             if not entries:
                 raise GoudaError(NO_NOVEL_VIEWS)
-        width = (
-            None
-            if self.cutting
-            else Sequences(entries[:1], height=height, data_in_use=in_use).stored(0).shape[2]
-        )
+        width = None if self.cutting else Sequences(entries[:1], height=height, data_in_use=in_use).stored(0).shape[2]
         return Sequences(entries, height=height, width=width, data_in_use=in_use, cache=cache)
 
     def opengait_cfgs(self, defaults: dict[str, Any], processes: int, float16: bool) -> dict[str, Any]:
@@ -167,7 +149,7 @@ class Job:
         cfgs = merged(defaults, written)
         # OpenGait joins save_name onto its output tree, so an absolute one puts its logs in the run folder.
         engine = {"save_name": str(self.folder.path), "restore_hint": str(self.source_path)}
-        trainer = {
+        trainer: dict[str, Any] = {
             "restore_hint": max(self.folder.iterations(), default=0) or engine["restore_hint"],
             "sampler": {"type": "GoudaSampler"},
             "transform": [],
@@ -175,9 +157,7 @@ class Job:
             "find_unused_parameters": True,
             "fix_BN": self.block.freeze_batch_norm,
             "sync_BN": not self.block.freeze_batch_norm,
-            "enable_float16": float16
-            and self.block.precision == "auto"
-            and cfgs["trainer_cfg"]["enable_float16"],
+            "enable_float16": float16 and self.block.precision == "auto" and cfgs["trainer_cfg"]["enable_float16"],
             # The checkpoint callback decides what is due, and the sampler ends the run.
             "save_iter": 1,
             "total_iter": 10**12,

@@ -35,9 +35,7 @@ def launch(
     require_hook()
     with tempfile.TemporaryDirectory() as scratch, socket.socket() as probe:
         reply = Path(scratch, "reply.json")
-        request = Request(
-            overrides, os.getcwd(), protocol, str(export.absolute()) if export else None, str(reply)
-        )
+        request = Request(overrides, os.getcwd(), protocol, str(export.absolute()) if export else None, str(reply))
         read_config(config, request)  # A typing mistake need not wait for OpenGait to start.
         probe.bind(("127.0.0.1", 0))
         place = ["--master_addr", "127.0.0.1", "--master_port", str(probe.getsockname()[1])]
@@ -61,6 +59,8 @@ def launch(
             raise SystemExit(128 + stop.sigval) from None
         except ChildFailedError as failure:
             first = failure.get_first_failure()[1]
-            killed = f"gouda: a worker was killed by {first.signal_name()}, perhaps for memory. The same command resumes."
+            killed = (
+                f"gouda: a worker was killed by {first.signal_name()}, perhaps for memory. The same command resumes."
+            )
             raise SystemExit(killed if first.exitcode < 0 else first.exitcode) from None
         return json.loads(reply.read_bytes()) if reply.exists() else {}

@@ -34,16 +34,10 @@ def model_class(name: str) -> Any:
         )
     model = getattr(models, name, None)
     if not (isinstance(model, type) and issubclass(model, base)):
-        known = [
-            key for key, value in vars(models).items() if isinstance(value, type) and issubclass(value, base)
-        ]
-        raise GoudaError(
-            f'model_cfg.model: OpenGait has no model "{name}". Did you mean "{nearest(name, known)}"?'
-        )
+        known = [key for key, value in vars(models).items() if isinstance(value, type) and issubclass(value, base)]
+        raise GoudaError(f'model_cfg.model: OpenGait has no model "{name}". Did you mean "{nearest(name, known)}"?')
     if own := [method for method in _HOST_METHODS if getattr(model, method) is not getattr(base, method)]:
-        raise GoudaError(
-            f"{name} does not fit: it brings its own {' and '.join(own)}, which the plugin must provide."
-        )
+        raise GoudaError(f"{name} does not fit: it brings its own {' and '.join(own)}, which the plugin must provide.")
     if name == "ScoNet":
         raise GoudaError("ScoNet does not fit: it gives class logits, not embeddings of people.")
     return model

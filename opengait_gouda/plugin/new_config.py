@@ -80,11 +80,7 @@ def write_config(
     if not partition:
         write_atomic(new_partition, chosen.dumps())
     write_atomic(out, "\n".join(sections))
-    scored = (
-        f"{len(chosen.test):,} are scored"
-        if chosen.test
-        else "none is scored, since the tracks have no labels"
-    )
+    scored = f"{len(chosen.test):,} are scored" if chosen.test else "none is scored, since the tracks have no labels"
     return (
         f"Wrote {out}: {len(entries):,} sequences, views from {views}. "
         f"{len(chosen.train):,} {'tracks' if flat else 'subjects'} adapt, and {scored}.\nNext: gouda check {out}"
@@ -111,10 +107,6 @@ def _commented_block(block: dict[str, Any]) -> str:
     values = parse(GoudaBlock, block).model_dump(mode="json")
     lines = ['# "recipe: paper" is the method as published.', "gouda:"]
     for key in [*block, *(key for key in values if key not in block)]:
-        value = yaml.safe_dump(
-            [values[key]], default_flow_style=True, allow_unicode=True, width=10**6
-        ).strip()[1:-1]
-        lines.append(
-            f"  {'' if key in block else '# '}{key}: {value}  # {GoudaBlock.model_fields[key].description}"
-        )
+        value = yaml.safe_dump([values[key]], default_flow_style=True, allow_unicode=True, width=10**6).strip()[1:-1]
+        lines.append(f"  {'' if key in block else '# '}{key}: {value}  # {GoudaBlock.model_fields[key].description}")
     return "\n".join(lines) + "\n"

@@ -42,9 +42,7 @@ class GoudaSampler:
 class GoudaLoss(BaseLoss):
     """The recipe's loss: for the paper's, Equation 4."""
 
-    def forward(
-        self, embeddings: Tensor, batch: Batch, adaptation: Adaptation
-    ) -> tuple[Tensor, dict[str, float]]:
+    def forward(self, embeddings: Tensor, batch: Batch, adaptation: Adaptation) -> tuple[Tensor, dict[str, float]]:
         return adaptation.loss(embeddings, batch)
 
 
@@ -78,9 +76,7 @@ def register(models: ModuleType) -> None:
         written = read_config(Path(path), request)
         if not (written.keys() & BLOCKS or request.overrides):
             return stock_loader(path)
-        defaults = yaml.safe_load(
-            (Path(utils.__file__).resolve().parents[2] / "configs/default.yaml").read_bytes()
-        )
+        defaults = yaml.safe_load((Path(utils.__file__).resolve().parents[2] / "configs/default.yaml").read_bytes())
         if not written.keys() & BLOCKS:
             return merged(defaults, written)
         from .blocks import apply_blocks

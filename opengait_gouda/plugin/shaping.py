@@ -67,9 +67,7 @@ def with_shape_branch(base: Any, block: BodyShapeBlock, config: Path) -> type:
                     shape.device
                 )
                 distillation, read_out = self.shape_branch.losses(shape[known], priors, labels[known])
-                result["training_feat"].update(
-                    shape_distillation=block.weight * distillation, shape_read_out=read_out
-                )
+                result["training_feat"].update(shape_distillation=block.weight * distillation, shape_read_out=read_out)
             return result
 
         def inference(self, rank: int) -> Any:
@@ -99,9 +97,7 @@ def with_shape_branch(base: Any, block: BodyShapeBlock, config: Path) -> type:
             table = torch.from_numpy(np.stack(list(self.priors.values())))
             self.shape_branch.mean.copy_(table.mean(0))
             self.shape_branch.spread.copy_(table.std(0).clamp(min=1e-3))
-            self.msg_mgr.log_info(
-                f"Shape priors cover {len(self.priors):,} of {len(names):,} training sequences."
-            )
+            self.msg_mgr.log_info(f"Shape priors cover {len(self.priors):,} of {len(names):,} training sequences.")
 
     return renamed(Shaped, base)
 

@@ -14,9 +14,7 @@ from ..models.view_network import BINS
 
 CENTRES = np.arange(BINS) * 360 / BINS
 AGREEMENT = 30  # Confidence is the share of the evidence within this many degrees of the estimate.
-TURN = (
-    60  # A walk that sweeps more degrees than this is split. Merely passing a camera sweeps up to about 50.
-)
+TURN = 60  # A walk that sweeps more degrees than this is split. Merely passing a camera sweeps up to about 50.
 STEADY = 25  # The most that a stretch may sweep.
 MIN_STRETCH = 16  # Frames: about one step.
 _GAPS = view_gap(CENTRES[:, None], CENTRES)
@@ -57,9 +55,7 @@ def summarise(evidence: np.ndarray, frames_per_row: float = 1) -> Estimate:
     pull = near @ np.exp(1j * np.radians(CENTRES)) + 1e-9 * np.exp(1j * np.radians(CENTRES[path]))
     course = np.unwrap(CENTRES[path], period=360)
     runs = _steady_runs(course, math.ceil(MIN_STRETCH / frames_per_row)) if np.ptp(course) > TURN else []
-    stretches = tuple(
-        Stretch(round(a / len(path), 4), round(b / len(path), 4), _angle(pull[a:b])) for a, b in runs
-    )
+    stretches = tuple(Stretch(round(a / len(path), 4), round(b / len(path), 4), _angle(pull[a:b])) for a, b in runs)
     longest = max(stretches, key=lambda stretch: stretch.stop - stretch.start, default=None)
     return Estimate(longest.view if longest else _angle(pull), confidence, stretches)
 

@@ -54,17 +54,13 @@ def _cues(joints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return x[:, pair[0]] - x[:, pair[1]]
 
     # The median outvotes frames in which left and right are swapped; the other cues do not care which is which.
-    across = np.nanmedian(
-        _windows((gap(SHOULDERS) + gap(HIPS)) / (SHOULDER_WIDTH + HIP_WIDTH), WINDOW), axis=1
-    )
+    across = np.nanmedian(_windows((gap(SHOULDERS) + gap(HIPS)) / (SHOULDER_WIDTH + HIP_WIDTH), WINDOW), axis=1)
     knees = np.nanmean((x[:, HIPS] + x[:, ANKLES]) / 2 - x[:, KNEES], axis=1) / KNEE_LEAD
     nose = (np.nanmean(x[:, EARS], axis=1) - x[:, NOSE]) / NOSE_LEAD
     knees, nose = np.nanmean(_windows(knees, WINDOW), axis=1), np.nanmedian(_windows(nose, WINDOW), axis=1)
     lead = np.where(np.isnan(nose), knees, (2 * knees + nose) / 3)
     # The feet's swing says more exactly how far from head-on the walk is, but not to which side.
-    swing = np.sqrt(
-        np.maximum(np.nanmean(_windows(gap(ANKLES) ** 2, WINDOW), axis=1) - (0.25 * across) ** 2, 0)
-    )
+    swing = np.sqrt(np.maximum(np.nanmean(_windows(gap(ANKLES) ** 2, WINDOW), axis=1) - (0.25 * across) ** 2, 0))
     return across, (lead + np.tanh(4 * lead) * swing / STRIDE) / 2
 
 

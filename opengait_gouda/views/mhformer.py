@@ -53,8 +53,7 @@ class MHFormer:
         for block in self._blocks("Transformer_hypothesis.SHR_blocks"):  # Each refines itself over time.
             parts = zip(_THREE, x.chunk(3, -1))
             refined = [
-                h + self._self_attention(f"{block}.attn_{i}", self._norm(f"{block}.norm1_{i}", h), 8)
-                for i, h in parts
+                h + self._self_attention(f"{block}.attn_{i}", self._norm(f"{block}.norm1_{i}", h), 8) for i, h in parts
             ]
             x = self._mlp(block, torch.cat(refined, -1))
 
@@ -76,9 +75,7 @@ class MHFormer:
         """
         spare = -len(joints) % self.window
         padded = np.pad(joints, [(spare // 2, spare - spare // 2), (0, 0), (0, 0)], mode="edge")
-        windows = torch.tensor(padded, dtype=torch.float32, device=self.device).unflatten(
-            0, (-1, self.window)
-        )
+        windows = torch.tensor(padded, dtype=torch.float32, device=self.device).unflatten(0, (-1, self.window))
         lifted = []
         for some_windows in windows.split(8):
             plain, mirror = self(torch.cat([some_windows, _mirrored(some_windows)])).chunk(2)
@@ -105,9 +102,7 @@ class MHFormer:
         return F.linear(x, self.weights[f"{name}.weight"].flatten(1), self.weights[f"{name}.bias"])
 
     def _norm(self, name: str, x: Tensor, eps: float = 1e-6) -> Tensor:
-        return F.layer_norm(
-            x, x.shape[-1:], self.weights[f"{name}.weight"], self.weights[f"{name}.bias"], eps
-        )
+        return F.layer_norm(x, x.shape[-1:], self.weights[f"{name}.weight"], self.weights[f"{name}.bias"], eps)
 
     def _batch_norm(self, name: str, x: Tensor) -> Tensor:
         mean, variance, weight, bias = (
@@ -129,9 +124,7 @@ class MHFormer:
 
     def _attend(self, name: str, qkv: list[Tensor], heads: int) -> Tensor:
         q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in qkv)
-        return self._linear(
-            f"{name}.proj", F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
-        )
+        return self._linear(f"{name}.proj", F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
 
 
 def _mirrored(joints: Tensor) -> Tensor:

@@ -22,9 +22,7 @@ def from_pose3d(stored: np.ndarray) -> Estimate:
         return summarise(around(_yaw(left, forward), 8))
     joints = per_joint(stored)
     if joints.ndim != 3 or joints.shape[1:] not in ((14, 3), (17, 3), (24, 3)):
-        raise ValueError(
-            f"it holds {list(stored.shape)}, not 14, 17 or 24 joints in 3D, or SMPL's 72 or 85 numbers"
-        )
+        raise ValueError(f"it holds {list(stored.shape)}, not 14, 17 or 24 joints in 3D, or SMPL's 72 or 85 numbers")
     if joints[..., 2].min() >= 0 and joints[..., 2].max() <= 1.5 and np.ptp(joints[..., 1]) > 20:
         raise ValueError('its third column looks like confidence, not depth. Use "keypoints"')
     limbs = joints[:, {14: _GREW, 24: _SMPL}.get(joints.shape[1], H36M if _rooted(joints) else _COCO)]
@@ -60,9 +58,7 @@ def _root_axes(rotation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     angle = np.linalg.norm(rotation, axis=1, keepdims=True)
     axis = np.nan_to_num(_unit(rotation))
     left, forward = (
-        v * np.cos(angle)
-        + np.cross(axis, v) * np.sin(angle)
-        + axis * (axis @ v)[:, None] * (1 - np.cos(angle))
+        v * np.cos(angle) + np.cross(axis, v) * np.sin(angle) + axis * (axis @ v)[:, None] * (1 - np.cos(angle))
         for v in np.eye(3)[[0, 2]]
     )
     return left, forward

@@ -101,9 +101,7 @@ def _checked(read: Reader, where: Path) -> np.ndarray:
 
 def _folder(folder: Path, parts: tuple[str, ...], three_d: bool) -> Iterator[tuple[str, Reader]]:
     if len(parts) > MAX_DEPTH:
-        raise GoudaError(
-            f"{folder} lies over {MAX_DEPTH} folders deep. Does a link point back to its parent?"
-        )
+        raise GoudaError(f"{folder} lies over {MAX_DEPTH} folders deep. Does a link point back to its parent?")
     folders, files = listing(folder)
     for sub in folders:
         yield from _folder(folder / sub, (*parts, sub), three_d)
@@ -114,9 +112,7 @@ def _folder(folder: Path, parts: tuple[str, ...], three_d: bool) -> Iterator[tup
         [folder / f for f in files if f.lower().endswith(end)] for end in (".pkl", ".json", ".txt")
     )
     texts = [
-        path
-        for path in texts
-        if any(map(str.isdigit, path.stem)) and ("2d" if three_d else "3d") not in path.stem
+        path for path in texts if any(map(str.isdigit, path.stem)) and ("2d" if three_d else "3d") not in path.stem
     ]
     if pickles and not parts:
         yield from ((path.stem, partial(read_pickle, path)) for path in pickles)
@@ -142,9 +138,7 @@ def _json(path: Path) -> Any:
 
 def _one_pickle(paths: list[Path]) -> np.ndarray:
     if len(paths) > 1:
-        raise GoudaError(
-            f"{paths[0].parent} holds {some([p.name for p in paths])}. Poses need a root of their own."
-        )
+        raise GoudaError(f"{paths[0].parent} holds {some([p.name for p in paths])}. Poses need a root of their own.")
     return read_pickle(paths[0])
 
 
@@ -157,10 +151,7 @@ def _alphapose(path: Path) -> np.ndarray:
 
 def _openpose(paths: list[Path]) -> np.ndarray:
     return follow(
-        [
-            np.array([np.reshape(p["pose_keypoints_2d"], (-1, 3)) for p in _json(path)["people"]])
-            for path in paths
-        ]
+        [np.array([np.reshape(p["pose_keypoints_2d"], (-1, 3)) for p in _json(path)["people"]]) for path in paths]
     )
 
 
@@ -178,9 +169,7 @@ def _csv_table(path: Path) -> Iterator[tuple[str, Reader]]:
             sequences[folder].append((natural(frame), ",".join(row[1:])))
     for folder, rows in sequences.items():
         if folder.count("-") < 2:
-            raise GoudaError(
-                f'{path}: "{folder}" is not subject-type-view, as in ./001-nm-01-090/000001.jpg.'
-            )
+            raise GoudaError(f'{path}: "{folder}" is not subject-type-view, as in ./001-nm-01-090/000001.jpg.')
         name = "/".join(folder.replace("-", "/", 1).rsplit("-", 1))
         yield name, partial(_csv_rows, rows)
 

@@ -43,15 +43,11 @@ class ViewSource:
     def __post_init__(self) -> None:
         if self.name not in SOURCES and not Path(self.name).expanduser().is_file():
             guess = "" if Path(self.name).suffix else f' Did you mean "{nearest(self.name, SOURCES)}"?'
-            raise GoudaError(
-                f'gouda.views: "{self.name}" is neither a table nor one of {", ".join(SOURCES)}.{guess}'
-            )
+            raise GoudaError(f'gouda.views: "{self.name}" is neither a table nor one of {", ".join(SOURCES)}.{guess}')
         if self.name in FROM_POSES and not self.poses:
             raise GoudaError(f'gouda.views: {self.name} needs "poses", the root of the pose files.')
         if self.name == "mhformer" and not self.mhformer_checkpoint:
-            raise GoudaError(
-                "mhformer needs mhformer_checkpoint: the path or URL of weights from MHFormer's authors."
-            )
+            raise GoudaError("mhformer needs mhformer_checkpoint: the path or URL of weights from MHFormer's authors.")
 
     def views(self, sequences: Sequences, team: Team) -> list[Estimate]:
         """One estimate for each sequence. A sequence with no poses has an unknown view."""
@@ -59,9 +55,7 @@ class ViewSource:
         if self.name == "folders":
             return from_folders(names, self.dataset)
         if self.name == "silhouettes":
-            return _each(
-                range(len(names)), sequences.__getitem__, silhouette_estimator(team.device), names, team
-            )
+            return _each(range(len(names)), sequences.__getitem__, silhouette_estimator(team.device), names, team)
         if self.name in FROM_POSES:
             found = self.from_poses(team, names)
             return [found.get(name, Estimate()) for name in names]
@@ -75,26 +69,16 @@ class ViewSource:
             raise GoudaError(
                 f"No poses in {self.poses} match a sequence: it has {next(iter(readers))}, not {wanted[0]}."
             )
-        lifted = (
-            MHFormer(self.mhformer_checkpoint or "", team.device).estimate
-            if self.name == "mhformer"
-            else None
-        )
+        lifted = MHFormer(self.mhformer_checkpoint or "", team.device).estimate if self.name == "mhformer" else None
 
         def estimate(stored: np.ndarray) -> Estimate:
-            return (
-                from_pose3d(stored) if self.name == "pose3d" else (lifted or from_keypoints)(as_coco(stored))
-            )
+            return from_pose3d(stored) if self.name == "pose3d" else (lifted or from_keypoints)(as_coco(stored))
 
-        return dict(
-            zip(names, _each(range(len(names)), lambda at: readers[names[at]](), estimate, names, team))
-        )
+        return dict(zip(names, _each(range(len(names)), lambda at: readers[names[at]](), estimate, names, team)))
 
     def _exists(self, name: str) -> bool:
         return (
-            bool(name)
-            and self.root is not None
-            and any((self.root / f"{name}{end}").exists() for end in ("", ".pkl"))
+            bool(name) and self.root is not None and any((self.root / f"{name}{end}").exists() for end in ("", ".pkl"))
         )
 
 

@@ -30,9 +30,7 @@ def write_table(path: Path, estimates: Mapping[str, Estimate]) -> None:
     write_rows(path, ["view", "confidence", *["stretches"] * turning], rows)
 
 
-def read_table(
-    path: Path, names: Sequence[str], exists: Callable[[str], bool] = lambda name: False
-) -> list[Estimate]:
+def read_table(path: Path, names: Sequence[str], exists: Callable[[str], bool] = lambda name: False) -> list[Estimate]:
     """The estimates of these sequences. The table may list others too, as long as they exist."""
     table: dict[str, Estimate] = {}
     faults, twice = [], []

@@ -76,15 +76,11 @@ def test_the_curriculum_mines_afresh_and_shows_each_triplet_as_often_as_asked():
         def draw(self, stage, mined, step, rng):
             draw = super().draw(stage, mined, step, rng)
             index, start = draw.index.reshape(-1, 4), draw.start.reshape(-1, 4)
-            assert (
-                len(index) == 4 and (index[:, 0] == index[:, 1]).all() and (start[:, 0] != start[:, 1]).all()
-            )
+            assert len(index) == 4 and (index[:, 0] == index[:, 1]).all() and (start[:, 0] != start[:, 1]).all()
             draws.update((stage, a, p, n) for a, _, p, n in index.tolist())
             return draw
 
-    summary = adapt(
-        Tiny(), **in_memory(), recipe_class=Watched, workers=0, **{**QUICK, "repeats": 2, "margin": 2}
-    )
+    summary = adapt(Tiny(), **in_memory(), recipe_class=Watched, workers=0, **{**QUICK, "repeats": 2, "margin": 2})
     assert [stage["mined"] for stage in summary["stages"]] == [12, 30, 60, 120]
     assert summary["iterations"] == 6 + 15 + 30 + 60
     assert not same_weights(stages[0][1], stages[1][1])
@@ -150,10 +146,15 @@ def test_shuffled_views_keep_the_source(settings):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"views": [90] * 160}, "one view only"), ({"subjects": [0] * 160}, "too few subjects"),
-     ({"subjects": [0] * 157 + [1] * 3}, "too few subjects to hold out"), ({"views": [math.nan] * 160}, "No sequence has a reliable"),
-     ({"views": np.arange(160) * 2.0, "similar_view": 0.5}, "no valid triplet"), ({"views": [0, 90]}, "160 sequences and 2 views")],
-)  # fmt: skip
+    [
+        ({"views": [90] * 160}, "one view only"),
+        ({"subjects": [0] * 160}, "too few subjects"),
+        ({"subjects": [0] * 157 + [1] * 3}, "too few subjects to hold out"),
+        ({"views": [math.nan] * 160}, "No sequence has a reliable"),
+        ({"views": np.arange(160) * 2.0, "similar_view": 0.5}, "no valid triplet"),
+        ({"views": [0, 90]}, "160 sequences and 2 views"),
+    ],
+)
 def test_targets_that_cannot_work_are_refused_before_training(change, message):
     with pytest.raises(GoudaError, match=message):
         adapt(Tiny(), **{**in_memory(), **QUICK, **change})
@@ -220,6 +221,4 @@ def test_batched_embeddings_equal_one_at_a_time():
     together = Encoder(model, Team()).embed(
         whole(Sequences(sequences), np.array([len(s) for s in sequences])), Clips(99)
     )
-    torch.testing.assert_close(
-        together, torch.cat([model(torch.tensor(s)[None] / 255) for s in sequences]).detach()
-    )
+    torch.testing.assert_close(together, torch.cat([model(torch.tensor(s)[None] / 255) for s in sequences]).detach())

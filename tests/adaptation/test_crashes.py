@@ -76,9 +76,9 @@ def test_a_signal_saves_the_step_and_exits(tmp_path, number):
     model.register_forward_hook(lambda module, *_: training.append(module.training))
     adapt(model, **in_memory(), output=tmp_path / "calm", **settings)
     second_step = training.index(True) + 2
-    assert processes.run(
-        tmp_path, adapt_until, in_memory(), settings, "forward", second_step, number
-    ).codes == [128 + number]
+    assert processes.run(tmp_path, adapt_until, in_memory(), settings, "forward", second_step, number).codes == [
+        128 + number
+    ]
     assert RunFolder(tmp_path / "run").iterations() == [0, 2]
     adapt(Tiny(), **in_memory(), output=tmp_path / "run", **settings)
     assert same_weights(last_weights(tmp_path / "run"), last_weights(tmp_path / "calm"))

@@ -25,9 +25,7 @@ def first_step(folder, target, values):
     encoder, store, calls = Encoder(model, team), RunFolder(folder / "run"), []
     model.register_forward_hook(lambda module, inputs, output: calls.append(len(output)))
     views = [Estimate(view, 1) for view in target["views"]]
-    prepared = prepare(
-        settings, Sequences(target["sequences"]), target["subjects"], views, encoder, store, print
-    )
+    prepared = prepare(settings, Sequences(target["sequences"]), target["subjects"], views, encoder, store, print)
     recipe = RECIPES[settings.recipe](settings, prepared.train, encoder)
     run = Adaptation(settings, prepared, recipe, make_optimizer(model, settings), store, print)
     batch = next(run.batches())
@@ -41,9 +39,7 @@ def first_step(folder, target, values):
 def test_two_ranks_share_the_work_and_get_what_one_gets(tmp_path, settings):
     for ranks in (1, 2):
         (folder := tmp_path / str(ranks)).mkdir()
-        ended = processes.run(
-            folder, first_step, folder, in_memory(), {**settings, "batch_triplets": 7}, ranks=ranks
-        )
+        ended = processes.run(folder, first_step, folder, in_memory(), {**settings, "batch_triplets": 7}, ranks=ranks)
         assert ended.codes == [0] * ranks, ended.output
     mined, check, gradients, clips = torch.load(tmp_path / "1/0.pt")
     for rank in (0, 1):

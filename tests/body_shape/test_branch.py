@@ -30,9 +30,7 @@ def test_packed_sequences_do_not_leak(fusion, lengths):
         ShapeBranch(BodyShapeBlock(fusion=fusion), 8).eval(),
         50 * torch.rand(1, sum(lengths), 64, 44),
     )
-    torch.testing.assert_close(
-        branch(packed, lengths), torch.cat([branch(one) for one in packed.split(lengths, 1)])
-    )
+    torch.testing.assert_close(branch(packed, lengths), torch.cat([branch(one) for one in packed.split(lengths, 1)]))
 
 
 def test_l2_and_hint_on_paper():
@@ -83,9 +81,7 @@ def test_three_forms_of_priors_read_the_same(tmp_path):
     for frame, offset in (("0001", -1), ("0020", 1)):
         dump(tmp_path / f"smplify/001/nm-01/090/results/{frame}/000.pkl", {"betas": betas[None] + offset})
     for name in ("table.csv", "excel.csv", "gait3d", "smplify"):
-        assert {k: v.tolist() for k, v in read_priors(tmp_path / name, 10).items()} == {
-            "001/nm-01/090": betas.tolist()
-        }
+        assert {k: v.tolist() for k, v in read_priors(tmp_path / name, 10).items()} == {"001/nm-01/090": betas.tolist()}
     with pytest.raises(GoudaError, match="expected 16"):
         read_priors(tmp_path / "table.csv", 16)
     with pytest.raises(GoudaError, match="would run code"):

@@ -48,9 +48,18 @@ def test_litter_and_links_change_nothing(tmp_path):
 
 @pytest.mark.parametrize(
     "store",
-    [lambda x: x // 255, lambda x: x > 0, lambda x: x / 255, lambda x: x.astype(np.float32), lambda x: x.astype(int), list,
-     lambda x: x[:, None], np.asfortranarray, lambda x: np.pad(x, [(0, 0), (0, 0), (10, 10)])],
-)  # fmt: skip
+    [
+        lambda x: x // 255,
+        lambda x: x > 0,
+        lambda x: x / 255,
+        lambda x: x.astype(np.float32),
+        lambda x: x.astype(int),
+        list,
+        lambda x: x[:, None],
+        np.asfortranarray,
+        lambda x: np.pad(x, [(0, 0), (0, 0), (10, 10)]),
+    ],
+)
 def test_every_stored_form_reads_the_same(tmp_path, frames, store):
     dump(tmp_path / "Zoë Å/nm 1/090/a.pkl", store(frames))
     assert np.array_equal(Sequences(scan(tmp_path))[0], frames)
@@ -78,9 +87,7 @@ def test_alignment_equals_opengaits(tmp_path, frames, opengait):
     paths = [tmp_path / f"{at:03d}.png" for at in range(len(masks))]
     for path, mask in zip(paths, masks):
         Image.fromarray(mask).save(path)
-    runpy.run_path(str(opengait / "datasets/pretreatment.py"))["imgs2pickle"](
-        (("a", "b", "c"), paths), tmp_path
-    )
+    runpy.run_path(str(opengait / "datasets/pretreatment.py"))["imgs2pickle"]((("a", "b", "c"), paths), tmp_path)
     theirs = read_pickle(tmp_path / "a/b/c/c.pkl")
     assert np.abs(align(masks).astype(int) - theirs).max() <= 1
 
@@ -95,10 +102,7 @@ def test_all_broken_sequences_are_named_at_once(tmp_path, frames):
     dump(tmp_path / "a/image/1.png", "not an image")
     with pytest.raises(GoudaError, match="6 faults") as caught:
         survey(Sequences(scan(tmp_path)), Team(), workers=2)
-    assert all(
-        f"a/{name}" in str(caught.value)
-        for name in ("empty", "cut", "pose", "frameless", "inverted", "image")
-    )
+    assert all(f"a/{name}" in str(caught.value) for name in ("empty", "cut", "pose", "frameless", "inverted", "image"))
 
 
 def test_subjects_missing_on_disk_are_named(tmp_path, frames):
@@ -149,9 +153,7 @@ def test_a_checkpoint_with_numpy_values_loads(tmp_path, zipped):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_partitions_from_windows_editors(tmp_path, encoding):
-    (tmp_path / "p.json").write_bytes(
-        '{"TRAIN_SET": ["Zoë", 7],\r\n"TEST_SET": ["003"]}\r\n'.encode(encoding)
-    )
+    (tmp_path / "p.json").write_bytes('{"TRAIN_SET": ["Zoë", 7],\r\n"TEST_SET": ["003"]}\r\n'.encode(encoding))
     partition = read_partition(tmp_path / "p.json")
     assert (partition.train, partition.test) == (["Zoë", "7"], ["003"])
 

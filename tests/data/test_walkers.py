@@ -7,10 +7,7 @@ from opengait_gouda.data.walkers.scenes import source_walks, walk
 
 def mean_frame(yaw, outfit="nm"):
     rng = np.random.default_rng(0)
-    return (
-        walk(np.zeros(len(TRAITS)), np.arange(27.0), np.full(27, yaw), outfit, Camera(noise=0), rng).mean(0)
-        / 255
-    )
+    return walk(np.zeros(len(TRAITS)), np.arange(27.0), np.full(27, yaw), outfit, Camera(noise=0), rng).mean(0) / 255
 
 
 def test_a_seed_fixes_the_walks():

@@ -41,15 +41,11 @@ def theirs(opengait, monkeypatch):
     from evaluation import evaluator
 
     monkeypatch.chdir(opengait)
-    monkeypatch.setattr(
-        evaluator, "get_msg_mgr", lambda: type("Quiet", (), {"log_info": staticmethod(logging.debug)})
-    )
+    monkeypatch.setattr(evaluator, "get_msg_mgr", lambda: type("Quiet", (), {"log_info": staticmethod(logging.debug)}))
 
     def evaluate(function, dataset, names):
         levels = dict(zip(("labels", "types", "views"), map(list, zip(*(name.split("/") for name in names)))))
-        found = getattr(evaluator, function)(
-            {"embeddings": noisy(names).numpy(), **levels}, dataset, metric="cos"
-        )
+        found = getattr(evaluator, function)({"embeddings": noisy(names).numpy(), **levels}, dataset, metric="cos")
         return {key.rpartition("/")[2]: value for key, value in found.items()}
 
     return evaluate
@@ -57,9 +53,7 @@ def theirs(opengait, monkeypatch):
 
 def ours(names, protocol=None, probes=()):
     chosen = make_protocol(names, lambda: [0.0] * len(names), protocol, probes)
-    return chosen.name, {
-        condition: found.figures() for condition, found in retrieve(noisy(names), chosen).items()
-    }
+    return chosen.name, {condition: found.figures() for condition, found in retrieve(noisy(names), chosen).items()}
 
 
 def test_casia_b_and_its_novel_views_equal_opengait(theirs):
@@ -94,9 +88,7 @@ def test_gait3d_equals_opengait(theirs, opengait):
 def test_grew_equals_opengait(theirs):
     names = [f"{person}/{kind}/x{person}" for person in range(40) for kind in ("01", "02")]
     expected, figures = theirs("evaluate_real_scene", "GREW", names), ours(names, "grew")[1]["all"]
-    assert [figures["rank1"], figures["rank5"]] == pytest.approx(
-        [expected["Rank-1"], expected["Rank-5"]], abs=0.005
-    )
+    assert [figures["rank1"], figures["rank5"]] == pytest.approx([expected["Rank-1"], expected["Rank-5"]], abs=0.005)
 
 
 def test_any_folder_and_grew_star_on_paper():
@@ -104,9 +96,7 @@ def test_any_folder_and_grew_star_on_paper():
     # a/y is too close in view to count for a/x. Ranks: 2, 2, 3 (behind both of b), 2 and 4.
     found = retrieve(points, make_protocol(names, lambda: [0, 10, 90, 180, 270]))["all"]
     assert found.rank.tolist() == [2, 2, 3, 2, 4]
-    assert found.figures()["map"] == pytest.approx(
-        100 * (1 / 2 + 1 / 2 + (1 / 3 + 2 / 4) / 2 + 1 / 2 + 1 / 4) / 5
-    )
+    assert found.figures()["map"] == pytest.approx(100 * (1 / 2 + 1 / 2 + (1 / 3 + 2 / 4) / 2 + 1 / 2 + 1 / 4) / 5)
     assert retrieve(points, make_protocol(names, lambda: [0] * 5, "grew-star"))["all"].rank.tolist() == [1, 2]
     with pytest.raises(GoudaError, match="one folder for each person"):
         retrieve(points, make_protocol(list("abcde"), lambda: [0, 90, 0, 90, 0]))
@@ -134,11 +124,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path):
     assert write_report(RunFolder(tmp_path)).read_text() == page
 
 
-@pytest.mark.parametrize(
-    ("interval", "answer"), [([1, 5], "helped"), ([-1, 5], "no clear"), ([-5, -1], "did harm")]
-)
+@pytest.mark.parametrize(("interval", "answer"), [([1, 5], "helped"), ([-1, 5], "no clear"), ([-5, -1], "did harm")])
 def test_the_verdict_follows_the_interval(interval, answer):
     summary = {"sc": {"direct": 3, "chance": 1}, "view_biased": True, "selected_iteration": 5, "reason": ""}
-    assert (
-        answer in verdict({**summary, "rank1": {"direct": 1, "adapted": 2}, "gain_interval": interval})[1][0]
-    )
+    assert answer in verdict({**summary, "rank1": {"direct": 1, "adapted": 2}, "gain_interval": interval})[1][0]

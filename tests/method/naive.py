@@ -16,11 +16,7 @@ def at_angles(*degrees):
 def problems(draw):
     rng = np.random.default_rng(draw(st.integers(0, 10**6)))
     count, parts = draw(st.integers(7, 30)), draw(st.sampled_from([(), (1,), (3,)]))
-    views = (
-        rng.choice([0, 5, 10, 20, 90, 180, 350, 355], count)
-        if draw(st.booleans())
-        else rng.normal(0, 25, count)
-    )
+    views = rng.choice([0, 5, 10, 20, 90, 180, 350, 355], count) if draw(st.booleans()) else rng.normal(0, 25, count)
     return torch.tensor(rng.normal(size=(count, 5, *parts)), dtype=torch.float32), views
 
 

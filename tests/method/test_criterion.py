@@ -21,9 +21,7 @@ def test_cases_worked_out_on_paper():
     points = at_angles(0, 10, 80, 90)
     assert stopping_criterion(points, [0, 355, 90, 90], k=1) == 1
     assert stopping_criterion(points, [0, 90, 0, 90], k=1) == 0
-    assert (
-        stopping_criterion(points, [0, 90, 0, 90], k=2) == 0.5
-    )  # Only the two outer points reach their own view.
+    assert stopping_criterion(points, [0, 90, 0, 90], k=2) == 0.5  # Only the two outer points reach their own view.
     # All tie, so the neighbour is 0, and 1 for 0 itself. Only 2 shares a view with its neighbour.
     assert stopping_criterion(at_angles(0, 0, 0, 0), [0, 90, 0, 90], k=1) == 0.25
 

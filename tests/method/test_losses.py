@@ -33,6 +33,4 @@ def test_contrast_on_paper():
     positive = torch.tensor([[0, 1, 0], [1, 0, 0], [0, 0, 0]]).bool()
     negative = torch.tensor([[0, 0, 1], [0, 0, 0], [0, 0, 0]]).bool()
     # Only the first anchor has a negative: cosines 0.5 and 0, at temperature 0.5.
-    assert part_contrast(at_angles(0, 60, 90), positive, negative, 0.5) == pytest.approx(
-        math.log(1 + math.exp(-1)) / 3
-    )
+    assert part_contrast(at_angles(0, 60, 90), positive, negative, 0.5) == pytest.approx(math.log(1 + math.exp(-1)) / 3)

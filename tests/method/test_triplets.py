@@ -38,9 +38,7 @@ def test_equals_loops_written_from_the_paper(problem, tile, margin, top):
 def test_ties_go_to_the_lower_index(seed, tile, monkeypatch):
     monkeypatch.setattr(similarity, "TILE", tile)
     rng = np.random.default_rng(seed)
-    embeddings = torch.tensor(
-        rng.choice([-0.5, 0.5], (40, 4)), dtype=torch.float32
-    )  # Exact cosines, many equal.
+    embeddings = torch.tensor(rng.choice([-0.5, 0.5], (40, 4)), dtype=torch.float32)  # Exact cosines, many equal.
     views = rng.choice([0, 5, 90, 355], 40)
     assert listed(select_triplets(embeddings, views, margin=1.2)) == [
         r[:3] for r in naive_triplets(embeddings, views, 1.2)
@@ -58,9 +56,17 @@ def test_a_case_worked_out_on_paper():
 
 @pytest.mark.parametrize(
     ("views", "valid"),
-    [([0, 21, 9, 351], True), ([0, 20, 9, 351], False), ([0, 21, 10, 351], False), ([355, 16, 4, 346], True),
-     ([355, 15, 4, 346], False), ([355, 16, 5, 346], False), ([-5, 376, 4, 346], True), ([0, math.nan, 9, 351], False)],
-)  # fmt: skip
+    [
+        ([0, 21, 9, 351], True),
+        ([0, 20, 9, 351], False),
+        ([0, 21, 10, 351], False),
+        ([355, 16, 4, 346], True),
+        ([355, 15, 4, 346], False),
+        ([355, 16, 5, 346], False),
+        ([-5, 376, 4, 346], True),
+        ([0, math.nan, 9, 351], False),
+    ],
+)
 def test_thresholds_are_strict_and_wrap(views, valid):
     assert ((0, 1, 3) in listed(select_triplets(at_angles(0, 40, -10, -50), views))) == valid
 
@@ -87,9 +93,13 @@ def test_empty_input_gives_no_triplets():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"views": [0, 1]}, "views"), ({"top": 10}, "top=10"), ({"similar_view": 30}, "similar_view=30"),
-     ({"embeddings": torch.tensor([[1.0], [math.nan], [2.0]])}, r"rows \[1\]")],
-)  # fmt: skip
+    [
+        ({"views": [0, 1]}, "views"),
+        ({"top": 10}, "top=10"),
+        ({"similar_view": 30}, "similar_view=30"),
+        ({"embeddings": torch.tensor([[1.0], [math.nan], [2.0]])}, r"rows \[1\]"),
+    ],
+)
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         select_triplets(**{"embeddings": torch.ones(3, 2), "views": [0, 1, 2], **arguments})

@@ -60,19 +60,13 @@ class Bench:
     def config(self, model="bundled", block=QUICK, **sections):
         """OpenGait's stock config with narrowed layers and our data, and then a block appended as text."""
         cfgs = yaml.safe_load((self.opengait / "configs" / STOCK[model]).read_text())
-        cfgs = merged(
-            {**cfgs, "model_cfg": NARROW[model]}, {"data_cfg": self.target, "trainer_cfg": {"log_iter": 2}}
-        )
+        cfgs = merged({**cfgs, "model_cfg": NARROW[model]}, {"data_cfg": self.target, "trainer_cfg": {"log_iter": 2}})
         text = yaml.safe_dump(merged(cfgs, sections))
         if block is not None:
             source = (
-                checkpoint(model)
-                if model == "bundled"
-                else random_checkpoint(self.folder / "source.pt", NARROW[model])
+                checkpoint(model) if model == "bundled" else random_checkpoint(self.folder / "source.pt", NARROW[model])
             )
-            text += yaml.safe_dump(
-                {"gouda": {"source_checkpoint": str(source), "output": str(self.run), **block}}
-            )
+            text += yaml.safe_dump({"gouda": {"source_checkpoint": str(source), "output": str(self.run), **block}})
         self.path.write_text(text)
         return self.path
 

@@ -10,9 +10,16 @@ from tools.sources import NARROW
 from ..fixtures import QUICK, last_weights, same_weights, walks
 
 GLN = {
-    "model": "GLN", "class_num": 7, "lateral_dim": 8, "hidden_dim": 8, "dropout": 0.5, "in_channels": [1, 4, 4, 8],
-    "SeparateFCs": {"in_channels": 8, "out_channels": 8, "parts_num": 93}, "bin_num": [16, 8, 4, 2, 1], "Lateral_pretraining": True,
-}  # fmt: skip
+    "model": "GLN",
+    "class_num": 7,
+    "lateral_dim": 8,
+    "hidden_dim": 8,
+    "dropout": 0.5,
+    "in_channels": [1, 4, 4, 8],
+    "SeparateFCs": {"in_channels": 8, "out_channels": 8, "parts_num": 93},
+    "bin_num": [16, 8, 4, 2, 1],
+    "Lateral_pretraining": True,
+}
 
 
 def supervised(bench, model, **blocks):
@@ -35,9 +42,7 @@ def supervised(bench, model, **blocks):
 @pytest.fixture
 def priors(bench):
     covered = list(walks())[::2]
-    write_betas(
-        bench.folder / "priors.csv", covered, np.random.default_rng(0).normal(5, 0.1, (len(covered), 10))
-    )
+    write_betas(bench.folder / "priors.csv", covered, np.random.default_rng(0).normal(5, 0.1, (len(covered), 10)))
     return bench.folder / "priors.csv"
 
 

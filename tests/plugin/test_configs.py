@@ -45,9 +45,7 @@ def test_every_pair_of_table_1_builds_and_takes_a_step(bench, request, monkeypat
         )
         job.source_weights, job.root = weights, bench.folder
         assert job.views.name == ("folders" if target in DATASETS[:2] else "silhouettes")
-        assert (
-            len(job.partition.train) == {"CASIA-B": 74, "OUMVLP": 5153, "GREW": 20000, "Gait3D": 3000}[target]
-        )
+        assert len(job.partition.train) == {"CASIA-B": 74, "OUMVLP": 5153, "GREW": 20000, "Gait3D": 3000}[target]
         network = bare_network(job.network(), job.model_cfg, job.source_dataset)
         load_strictly(network, weights, config)
         encoder, optimizer = (
@@ -63,11 +61,17 @@ def test_every_pair_of_table_1_builds_and_takes_a_step(bench, request, monkeypat
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("gouda:\n  lr: 1\n  lr: 2\n", "lr twice"), ("gouda: {}\ngouda: {}\n", "gouda twice"), ("gouda:\n\tlr: 1\n", "indent with spaces"),
-     ('gouda:\n  output: "C:\\Users"\n', "Windows paths"), ("gouda: !!python/object/apply:os.getcwd []", "not valid YAML"),
-     ("", "not an OpenGait config"), ("#" * 2**21, "limit")],
+    [
+        ("gouda:\n  lr: 1\n  lr: 2\n", "lr twice"),
+        ("gouda: {}\ngouda: {}\n", "gouda twice"),
+        ("gouda:\n\tlr: 1\n", "indent with spaces"),
+        ('gouda:\n  output: "C:\\Users"\n', "Windows paths"),
+        ("gouda: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("", "not an OpenGait config"),
+        ("#" * 2**21, "limit"),
+    ],
     ids=range(7),
-)  # fmt: skip
+)
 def test_configs_that_cannot_be_read_one_way(tmp_path, text, message):
     (tmp_path / "a.yaml").write_text(text)
     with pytest.raises(GoudaError, match=message):

@@ -59,12 +59,8 @@ def wait_until(condition):
 
 def workers(bench):
     """Processes that run main.py on this config, launchers aside."""
-    listed = subprocess.run(
-        ["ps", "-eww", "-o", "pid,args"], capture_output=True, text=True, check=True
-    ).stdout
-    return [
-        int(line.split()[0]) for line in listed.splitlines() if str(bench.path) in line and " -u " in line
-    ]
+    listed = subprocess.run(["ps", "-eww", "-o", "pid,args"], capture_output=True, text=True, check=True).stdout
+    return [int(line.split()[0]) for line in listed.splitlines() if str(bench.path) in line and " -u " in line]
 
 
 def test_other_programs_are_untouched(tmp_path):
@@ -96,11 +92,7 @@ def test_two_nodes_lose_a_rank_and_resume(bench):
     both = nodes()
     wait_until(lambda: len(RunFolder(bench.run).iterations()) > 1)
     os.kill(workers(bench)[-1], signal.SIGKILL)
-    assert (
-        all(launcher.wait(120) != 0 for launcher in both)
-        and not workers(bench)
-        and not bench.summary()["finished"]
-    )
+    assert all(launcher.wait(120) != 0 for launcher in both) and not workers(bench) and not bench.summary()["finished"]
     assert [launcher.wait(300) for launcher in nodes()] == [0, 0]
     assert same_weights(last_weights(bench.run), calm)
 
@@ -125,9 +117,7 @@ def test_from_raw_masks_to_a_report(bench, tmp_path_factory):
     for name, frames in walks(10, 18).items():
         if "nm-0" in name:
             person, kind, view = name.split("/")
-            (folder := home / f"masks/person {person}/{kind} cam{int(view) // 50}").mkdir(
-                parents=True, exist_ok=True
-            )
+            (folder := home / f"masks/person {person}/{kind} cam{int(view) // 50}").mkdir(parents=True, exist_ok=True)
             for at, frame in enumerate(frames):
                 Image.fromarray(np.pad(frame, 9)).save(folder / f"{at}.png")
 
@@ -162,9 +152,7 @@ def test_from_raw_masks_to_a_report(bench, tmp_path_factory):
     assert np.load(home / "e.npz")["adapted"].shape[0] == len(np.load(home / "e.npz")["sequence"]) == 36
 
     next((home / "masks/person 002").rglob("3.png")).write_bytes(b"")
-    broken = gouda(
-        "check", "mine.yaml", "--set", "repeat=1", "--set", "model_cfg.channels=[4,4,4]", check=False
-    )
+    broken = gouda("check", "mine.yaml", "--set", "repeat=1", "--set", "model_cfg.channels=[4,4,4]", check=False)
     assert (
         broken.returncode == 1
         and len(re.findall("^FAULT", broken.stdout, re.M)) == 3

@@ -47,15 +47,11 @@ def _bare_exec(loader, module):
 @pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize("model", MODELS)
 def test_every_stock_model_adapts(bench, model, ranks):
-    bench.config(
-        model, SHORT if ranks == 1 else {**QUICK_FAST, "curriculum": [100], "repeats": 0.1, "embed_frames": 4}
-    )
+    bench.config(model, SHORT if ranks == 1 else {**QUICK_FAST, "curriculum": [100], "repeats": 0.1, "embed_frames": 4})
     source = (bench.folder / "source.pt").read_bytes()
     output = bench.main(ranks=ranks)
     before, after = torch.load(bench.folder / "source.pt")["model"], last_weights(bench.run)
-    assert (
-        bench.summary()["finished"] and (bench.run / "report.html").exists() and "Running test" not in output
-    )
+    assert bench.summary()["finished"] and (bench.run / "report.html").exists() and "Running test" not in output
     assert before.keys() == after.keys() and not same_weights(before, after)
     assert all(torch.equal(before[name], after[name]) for name in before if "running_" in name)
     assert (bench.folder / "source.pt").read_bytes() == source
@@ -66,11 +62,7 @@ def test_best_pt_scores_the_same_with_and_without_the_plugin(bench, model):
     bench.config(model, SHORT)
     bench.main()
     through_us = opengaits_rank1(bench.main("--phase", "test", ranks=2))
-    ours = {
-        name: both["adapted"]["rank1"]
-        for name, both in bench.summary()["conditions"].items()
-        if name != "mean"
-    }
+    ours = {name: both["adapted"]["rank1"] for name, both in bench.summary()["conditions"].items() if name != "mean"}
     assert len(through_us) == 3 and ours == pytest.approx(through_us, abs=0.011)
     evaluator = {
         "restore_hint": str(bench.run / "best.pt"),
@@ -86,9 +78,7 @@ def test_best_pt_scores_the_same_with_and_without_the_plugin(bench, model):
 def test_both_drivers_end_with_the_same_weights(bench, settings, no_report):
     bench.config(block=settings)
     output = bench.main()
-    root = write_tree(
-        bench.folder / "train", {name: frames for name, frames in walks().items() if name < "008"}
-    )
+    root = write_tree(bench.folder / "train", {name: frames for name, frames in walks().items() if name < "008"})
     adapt(pretrained(SetNetwork), root, "folders", output=bench.folder / "plain", **settings)
     assert same_weights(last_weights(bench.run), last_weights(bench.folder / "plain"))
     events = EventAccumulator(str(bench.run / "summary")).Reload()
@@ -108,11 +98,7 @@ def spy_on_registries():
             spy = type(
                 name,
                 (base,),
-                {
-                    "__new__": lambda cls, *_, **__: (
-                        print("built", cls.__name__, flush=True) or object.__new__(cls)
-                    )
-                },
+                {"__new__": lambda cls, *_, **__: print("built", cls.__name__, flush=True) or object.__new__(cls)},
             )
             setattr(sys.modules[registry], name, spy)
 
@@ -124,9 +110,10 @@ def test_sampler_and_loss_come_from_the_registries_into_a_default_folder(bench):
     output = bench.main(before=spy_on_registries)
     assert "built GoudaSampler" in output and "built GoudaLoss" in output
     (state,) = sorted(bench.folder.glob("output/CASIA-B/GaitSet/gouda-paper-source/checkpoints/*"))[-1:]
-    assert {
-        key: torch.load(state)["optimizer"]["param_groups"][0][key] for key in ("lr", "weight_decay")
-    } == {"lr": 1e-5, "weight_decay": 5e-4}
+    assert {key: torch.load(state)["optimizer"]["param_groups"][0][key] for key in ("lr", "weight_decay")} == {
+        "lr": 1e-5,
+        "weight_decay": 5e-4,
+    }
 
 
 def test_gaitgl_gets_the_sources_layers_and_class_count(bench):
@@ -172,19 +159,23 @@ def test_fp16_overflow_steps_are_taken_again(bench):
     state = torch.load(max(bench.run.glob("checkpoints/*")))
     assert state["scaler"]["scale"] < 65536 and bench.summary()["finished"]
     assert (
-        len(state["losses"]["gouda"])
-        == state["optimizer"]["state"][0]["step"]
-        == bench.summary()["stages"][-1]["end"]
+        len(state["losses"]["gouda"]) == state["optimizer"]["state"][0]["step"] == bench.summary()["stages"][-1]["end"]
     )
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"block": {"repeat": 2}}, 'Did you mean "repeats"'), ({"model_cfg": {"model": "SwinGait"}}, "its own get_optimizer"),
-     ({"model_cfg": {"model": "ScoNet"}}, "logits"), ({"model_cfg": NARROW["GaitPart"]}, "does not fit GaitPart"),
-     ({"data_cfg": [{"dataset_name": "a"}]}, "list of data sets"), ({"block": {**QUICK, "cross_view": 170}}, "one view only"),
-     ({"block": None, "Gouda": {"lr": 1}}, 'Did you mean "gouda"'), ({"block": None, "trainer_cfg": {"gouda": {}}}, "indented")],
-)  # fmt: skip
+    [
+        ({"block": {"repeat": 2}}, 'Did you mean "repeats"'),
+        ({"model_cfg": {"model": "SwinGait"}}, "its own get_optimizer"),
+        ({"model_cfg": {"model": "ScoNet"}}, "logits"),
+        ({"model_cfg": NARROW["GaitPart"]}, "does not fit GaitPart"),
+        ({"data_cfg": [{"dataset_name": "a"}]}, "list of data sets"),
+        ({"block": {**QUICK, "cross_view": 170}}, "one view only"),
+        ({"block": None, "Gouda": {"lr": 1}}, 'Did you mean "gouda"'),
+        ({"block": None, "trainer_cfg": {"gouda": {}}}, "indented"),
+    ],
+)
 def test_a_mistake_gives_one_message_from_two_ranks(bench, change, message):
     bench.config(**change)
     output = bench.main(ranks=2, fails=True)
@@ -193,9 +184,7 @@ def test_a_mistake_gives_one_message_from_two_ranks(bench, change, message):
 
 def test_a_config_from_notepad(bench):
     bench.config(block=SHORT)
-    bench.path.write_bytes(
-        bench.path.read_text().replace("0.001", "1e-3").replace("\n", "\r\n").encode("utf-16")
-    )
+    bench.path.write_bytes(bench.path.read_text().replace("0.001", "1e-3").replace("\n", "\r\n").encode("utf-16"))
     bench.main()
     assert RunFolder(bench.run).read_json("run.json")["lr"] == 1e-3
 

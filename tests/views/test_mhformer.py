@@ -23,9 +23,7 @@ def test_outputs_equal_upstreams(tmp_path, upstream, window):
     theirs = upstream(window, tmp_path / "model.pth")
     joints = torch.randn(2, window, 17, 2)
     with torch.no_grad():
-        torch.testing.assert_close(
-            MHFormer(tmp_path / "model.pth")(joints), theirs(joints), atol=1e-4, rtol=1e-4
-        )
+        torch.testing.assert_close(MHFormer(tmp_path / "model.pth")(joints), theirs(joints), atol=1e-4, rtol=1e-4)
 
 
 def test_a_url_is_fetched_once_and_any_length_is_lifted(tmp_path, upstream, monkeypatch):

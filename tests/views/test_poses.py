@@ -54,9 +54,7 @@ def test_every_keypoint_format_gives_the_same_view(tmp_path):
         (tmp_path / f"grew-text/{at}_3d_pose.txt").write_text("0")
         listed = [{"pose_keypoints_2d": person[OPENPOSE].ravel().tolist()} for person in people]
         (tmp_path / f"openpose/{at}.json").write_text(json.dumps({"people": listed}))
-        detections += [
-            {"image_id": f"{at}.jpg", "keypoints": person.ravel().tolist(), "score": 1} for person in people
-        ]
+        detections += [{"image_id": f"{at}.jpg", "keypoints": person.ravel().tolist(), "score": 1} for person in people]
     (tmp_path / "alphapose/walk.json").write_text(json.dumps(detections))
     table = tmp_path / "gaitgraph.csv"
     table.write_text(

@@ -22,36 +22,60 @@ CLEAN = "sequence,view,confidence\n001/nm/a,22.5,1\nZoë/bg 1/b,270,0.5\n"
 
 @pytest.mark.parametrize(
     ("dataset", "folder", "view"),
-    [("CASIA-B", "018", 18), ("OU-MVLP", "255", 255), ("SUSTech1K", "090-near", 90), ("CCGR", "22_5_3.avi", 22.5),
-     ("CCGR", "90_1.avi", 90), ("CCGR", "over.avi", math.nan), ("mine", "45", 45)],
-)  # fmt: skip
+    [
+        ("CASIA-B", "018", 18),
+        ("OU-MVLP", "255", 255),
+        ("SUSTech1K", "090-near", 90),
+        ("CCGR", "22_5_3.avi", 22.5),
+        ("CCGR", "90_1.avi", 90),
+        ("CCGR", "over.avi", math.nan),
+        ("mine", "45", 45),
+    ],
+)
 def test_folder_names_that_are_angles(dataset, folder, view):
     assert from_folders([f"a/b/{folder}"], dataset)[0].view == pytest.approx(view, nan_ok=True)
 
 
 @pytest.mark.parametrize(
     ("dataset", "folders"),
-    [("CCPG", "01_0"), ("mine", "01_0"), ("mine", "45_1"), ("GaitLU-1M", "000"), ("Gait3D", "seq0"), ("mine", "1e2"),
-     ("mine", "nan"), ("mine", "720"), ("mine", "00 01 02"), ("CASIA-B", "090-near")],
-)  # fmt: skip
+    [
+        ("CCPG", "01_0"),
+        ("mine", "01_0"),
+        ("mine", "45_1"),
+        ("GaitLU-1M", "000"),
+        ("Gait3D", "seq0"),
+        ("mine", "1e2"),
+        ("mine", "nan"),
+        ("mine", "720"),
+        ("mine", "00 01 02"),
+        ("CASIA-B", "090-near"),
+    ],
+)
 def test_names_that_only_look_like_numbers_are_refused(dataset, folders):
     with pytest.raises(GoudaError, match="views: silhouettes"):
         from_folders([f"a/b/{folder}" for folder in folders.split()], dataset)
 
 
 def test_the_default_source():
-    assert [default_source(name) for name in ("CASIA-B-pkl", "OUMVLP", "GREW", "mine", None)] == [
-        "folders"
-    ] * 2 + ["silhouettes"] * 3
+    assert [default_source(name) for name in ("CASIA-B-pkl", "OUMVLP", "GREW", "mine", None)] == ["folders"] * 2 + [
+        "silhouettes"
+    ] * 3
 
 
 @pytest.mark.parametrize(
     "content",
-    [CLEAN.encode("utf-8-sig"), CLEAN.replace("\n", "\r\n").encode("cp1252"), CLEAN.replace(",", "\t").encode("utf-16"),
-     CLEAN.replace(",", ";").replace(".", ",").encode(), f"sep=,\nMy views,,\n\n{CLEAN},,\n".encode(),
-     CLEAN.replace("/", "\\").replace(",", " , ").replace("view", "View").encode(), CLEAN.replace("\n", "\r").encode(),
-     CLEAN.replace("270", "-90°").replace("0.5", "50%").encode(), CLEAN.replace("ë", "e\u0308").encode()],
-)  # fmt: skip
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r\n").encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", ";").replace(".", ",").encode(),
+        f"sep=,\nMy views,,\n\n{CLEAN},,\n".encode(),
+        CLEAN.replace("/", "\\").replace(",", " , ").replace("view", "View").encode(),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace("270", "-90°").replace("0.5", "50%").encode(),
+        CLEAN.replace("ë", "e\u0308").encode(),
+    ],
+)
 def test_tables_as_spreadsheets_save_them(tmp_path, content):
     (tmp_path / "views.csv").write_bytes(content)
     assert read_table(tmp_path / "views.csv", NAMES) == [Estimate(22.5, 1), Estimate(270, 0.5)]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -54,9 +55,7 @@ def new_person(rng: np.random.Generator) -> np.ndarray:
 def pose(person: np.ndarray, times: np.ndarray, outfit: str, rng: np.random.Generator) -> Body:
     """One walk at the given frame times, dressed normally ("nm"), with a bag ("bg") or in a coat ("cl")."""
     wobble = np.repeat([0.0, 0.6 if outfit == "cl" else 0.1, 0.25], [len(SHAPE), len(LOOK), len(GAIT)])
-    p = SimpleNamespace(
-        **dict(zip(TRAITS, _MEAN + _SPREAD * (person + wobble * rng.normal(size=len(TRAITS)))))
-    )
+    p = SimpleNamespace(**dict(zip(TRAITS, _MEAN + _SPREAD * (person + wobble * rng.normal(size=len(TRAITS))))))
     phase = times / p.period + rng.random()
     wave = 2 * np.pi * phase
     padding = rng.uniform(0.008, 0.04) if outfit == "cl" else 0.0
@@ -64,12 +63,12 @@ def pose(person: np.ndarray, times: np.ndarray, outfit: str, rng: np.random.Gene
         p.hem, p.flare = rng.uniform(0.05, 0.33), rng.uniform(1.0, 1.25)
     limbs: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
-    def limb(a: np.ndarray, b: np.ndarray, at_a: object, at_b: object) -> None:
+    def limb(a: np.ndarray, b: np.ndarray, at_a: Any, at_b: Any) -> None:
         radii = np.empty((2, 3))
         radii[0], radii[1] = at_a, at_b
         limbs.append((a, b, radii))
 
-    def point(left: object = 0.0, up: object = 0.0, forward: object = 0.0) -> np.ndarray:
+    def point(left: Any = 0.0, up: Any = 0.0, forward: Any = 0.0) -> np.ndarray:
         made = np.empty((len(times), 3))
         made[:, 0], made[:, 1], made[:, 2] = left, up, forward
         return made
@@ -98,7 +97,9 @@ def pose(person: np.ndarray, times: np.ndarray, outfit: str, rng: np.random.Gene
 
     soles = []
     for side, swing, cycle in ((1, p.left_swing, phase), (-1, p.right_swing, phase + 0.5)):
-        thigh, knee_angle, sole = (np.interp(cycle * 100, *c, period=100) for c in (_THIGH, _KNEE, _SOLE))
+        thigh, knee_angle, sole = (
+            np.interp(cycle * 100, at, angles, period=100) for at, angles in (_THIGH, _KNEE, _SOLE)
+        )
         thigh = thigh * p.stride + p.thigh_bias
         reach = np.cos(2 * np.pi * cycle)
         hip = pelvis + point(side * 0.5 * p.hips * p.girth, 0, 0.012 * reach)

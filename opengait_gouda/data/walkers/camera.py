@@ -36,7 +36,7 @@ def film(body: Body, yaw: np.ndarray, camera: Camera, rng: np.random.Generator) 
         ground = body.ends[:, :1] * [1, 0, 1] + rng.normal(0, camera.shadow / 2, (2, 3)) * [1, 0, 1]
         radii = np.full((1, 2, 3), [camera.shadow / 2, 0.012, camera.shadow / 2])
         body = Body(np.concatenate([body.ends, ground], axis=1), np.concatenate([body.radii, radii]))
-    masks = _segment(_draw(*_project(body, yaw, camera), camera.pixels), camera, rng)
+    masks = _segment(_draw(camera.pixels, *_project(body, yaw, camera)), camera, rng)
     frames = align(masks[:, : round(masks.shape[1] * (1 - camera.cut))])
     return np.ascontiguousarray(to_width(frames, WIDTH))
 
@@ -59,7 +59,7 @@ def _project(body: Body, yaw: np.ndarray, camera: Camera) -> tuple[np.ndarray, .
     return tuple((v / height).astype(np.float32) for v in (x, y - top, a, b))
 
 
-def _draw(x: np.ndarray, y: np.ndarray, a: np.ndarray, b: np.ndarray, pixels: int) -> torch.Tensor:
+def _draw(pixels: int, x: np.ndarray, y: np.ndarray, a: np.ndarray, b: np.ndarray) -> torch.Tensor:
     """Masks [t, h, w]. A limb is convex, so it covers one span of each row."""
     margin, width = 4, int(0.85 * pixels)
     rows = ((np.arange(pixels + 2 * margin) - margin + 0.5) / pixels).astype(np.float32)
@@ -71,9 +71,7 @@ def _draw(x: np.ndarray, y: np.ndarray, a: np.ndarray, b: np.ndarray, pixels: in
         for sign in (1, -1):  # The two tangents between the ellipses.
             edge_x, edge_y = x + sign * a * a * normal_x / length, y + sign * b * b * normal_y / length
             along = (rows - edge_y[..., :1]) / np.diff(edge_y)
-            crossings.append(
-                np.where(abs(along - 0.5) <= 0.5, edge_x[..., :1] + along * np.diff(edge_x), np.nan)
-            )
+            crossings.append(np.where(abs(along - 0.5) <= 0.5, edge_x[..., :1] + along * np.diff(edge_x), np.nan))
     steps = torch.zeros(len(x), len(rows), width + 1)
     for bound, step in ((np.fmin, 1.0), (np.fmax, -1.0)):
         column = torch.from_numpy(bound.reduce(crossings) * pixels + width / 2).nan_to_num_(0).transpose(1, 2)

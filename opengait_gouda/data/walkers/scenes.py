@@ -62,9 +62,7 @@ def source_walks(people: int, walks: int, frames: int, seed: int) -> Iterator[Wa
             yaw = centre + sweep * np.linspace(-1, 1, frames)
             times = np.arange(frames) * 28 / frames
             shown = walk(person, times, yaw, outfit, any_camera(rng), rng)
-            yield Walk(
-                f"{number:05d}/{outfit}-{take:02d}/{round(centre) % 360:03d}", shown, yaw % 360, person
-            )
+            yield Walk(f"{number:05d}/{outfit}-{take:02d}/{round(centre) % 360:03d}", shown, yaw % 360, person)
 
 
 # Unlike any source camera: high above, with wide pixels and a coarse, fattening segmentation.
