@@ -39,6 +39,7 @@ def _as_rank(rank, size, port, log, folder, work, arguments):
     import torch
 
     torch.set_num_threads(1)
+    multiprocessing.set_start_method("fork", force=True)  # For OpenGait's loader workers.
     os.environ.update(
         RANK=str(rank),
         LOCAL_RANK=str(rank),

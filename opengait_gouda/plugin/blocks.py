@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,7 +15,7 @@ from ..request import Request
 from .adapting import adapting
 from .config_file import merged
 from .devices import world
-from .endings import die_with_launcher
+from .endings import die_with_launcher, leave_group
 from .job import Job
 from .shaping import keep_novel_views, network_class
 
@@ -23,6 +24,7 @@ def apply_blocks(
     models: ModuleType, written: dict[str, Any], defaults: dict[str, Any], config: Path, request: Request
 ) -> dict[str, Any]:
     die_with_launcher()
+    atexit.register(leave_group)
     keep_freed_memory()
     if "gouda" in written:
         team, job = world(), Job(written, config)

@@ -39,6 +39,13 @@ def _first_to_fail() -> bool:
     return True
 
 
+def leave_group() -> None:
+    """OpenGait never closes its process group. A thread of gloo's that is still busy at exit aborts the process."""
+    if dist.is_initialized():
+        dist.destroy_process_group()
+        time.sleep(0.2)
+
+
 def die_with_launcher() -> None:
     """A worker whose torchrun is killed would go on alone, and keep the run folder locked."""
     if sys.platform == "linux" and "TORCHELASTIC_RUN_ID" in os.environ:

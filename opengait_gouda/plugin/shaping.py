@@ -104,13 +104,14 @@ def with_shape_branch(base: Any, block: BodyShapeBlock, config: Path) -> type:
 
 def keep_novel_views(block: NovelViewBlock) -> None:
     """Make OpenGait's data set leave out the other views."""
-    host: Any = import_module("modeling.base_model")
+    data_set: Any = import_module("data.dataset").DataSet
+    parse_all = data_set._DataSet__dataset_parser
 
-    class NovelViews(host.DataSet):
-        def _DataSet__dataset_parser(self, data_cfg: dict[str, Any], training: bool) -> None:
-            super()._DataSet__dataset_parser(data_cfg, training)
-            self.seqs_info: list[Any] = [info for info in self.seqs_info if block.keeps(info[2], training)]
-            if not self.seqs_info:
-                raise GoudaError(NO_NOVEL_VIEWS)
+    def parse_some(self: Any, data_cfg: dict[str, Any], training: bool) -> None:
+        parse_all(self, data_cfg, training)
+        self.seqs_info = [info for info in self.seqs_info if block.keeps(info[2], training)]
+        if not self.seqs_info:
+            raise GoudaError(NO_NOVEL_VIEWS)
 
-    host.DataSet = NovelViews
+    # On the class itself, which loader workers can unpickle where a local subclass would fail.
+    data_set._DataSet__dataset_parser = parse_some

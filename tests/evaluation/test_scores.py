@@ -43,9 +43,10 @@ def theirs(opengait, monkeypatch):
     monkeypatch.chdir(opengait)
     monkeypatch.setattr(evaluator, "get_msg_mgr", lambda: type("Quiet", (), {"log_info": staticmethod(logging.debug)}))
 
-    def evaluate(function, dataset, names):
+    def evaluate(function, dataset, names, shown=slice(None)):
+        embeddings, names = noisy(names)[shown].numpy(), np.array(names)[shown]
         levels = dict(zip(("labels", "types", "views"), map(list, zip(*(name.split("/") for name in names)))))
-        found = getattr(evaluator, function)({"embeddings": noisy(names).numpy(), **levels}, dataset, metric="cos")
+        found = getattr(evaluator, function)({"embeddings": embeddings, **levels}, dataset, metric="cos")
         return {key.rpartition("/")[2]: value for key, value in found.items()}
 
     return evaluate
@@ -58,8 +59,8 @@ def ours(names, protocol=None, probes=()):
 
 def test_casia_b_and_its_novel_views_equal_opengait(theirs):
     names = layout(12, CASIA, ["000", "090", "108", "144", "180"])
-    for protocol, shown in ((None, names), ("novel-view", [name for name in names if name[-3:] > "100"])):
-        expected = theirs("evaluate_indoor_dataset", "CASIA-B", shown)
+    for protocol, shown in ((None, slice(None)), ("novel-view", [name[-3:] > "100" for name in names])):
+        expected = theirs("evaluate_indoor_dataset", "CASIA-B", names, shown)
         assert {f"{k}@R1": v["rank1"] for k, v in ours(names, protocol)[1].items()} == pytest.approx(
             expected, abs=0.005
         )

@@ -26,7 +26,7 @@ THEIRS = {
 }
 
 
-@pytest.mark.parametrize(("model", "source"), itertools.product(THEIRS, DATASETS))
+@pytest.mark.parametrize(("model", "source"), list(itertools.product(THEIRS, DATASETS)))
 def test_every_pair_of_table_1_builds_and_takes_a_step(bench, request, monkeypatch, model, source):
     monkeypatch.chdir(bench.folder)
     stock = yaml.safe_load(

@@ -45,9 +45,7 @@ def node(bench, launcher, *options):
         "--cfgs",
         bench.path,
     ]
-    return subprocess.Popen(
-        command, cwd=bench.folder, env=ENVIRONMENT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
+    return subprocess.Popen(command, cwd=bench.folder, env=ENVIRONMENT)
 
 
 def wait_until(condition):
