@@ -45,7 +45,8 @@ def main(folder: Path, subjects: int = 26_000) -> None:
     )
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
     print(
-        f"{subjects:,} subjects, {count:,} sequences: index {index:.1f} s, gouda check {check:.1f} s, peak {peak:,.0f} MB"
+        f"{subjects:,} subjects, {count:,} sequences: "
+        f"index {index:.1f} s, gouda check {check:.1f} s, peak {peak:,.0f} MB"
     )
 
 

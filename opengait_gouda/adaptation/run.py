@@ -200,10 +200,13 @@ class Adaptation:
             self.sketches["adapted"] = sketch(embeddings)
             self.sketches.setdefault("direct", self.sketches["adapted"])
         passed = "" if selection.eligible(check, source, self.chance) else " (not eligible)"
-        self.log(f"Iteration {check.iteration}: SC {check.sc:.3f}, identity check {check.identity:.3f}{passed}.")
+        self.log(
+            "Iteration {iteration}: SC {sc:.3f}, identity {identity:.3f}, variety {variety:.1f}".format(**asdict(check))
+            + passed
+        )
         if check is source and not selection.view_biased(source, self.chance):
             self.log(selection.explain(self.checks, self.chance))
-        self.plot({"sc": check.sc, "identity": check.identity})
+        self.plot({"sc": check.sc, "identity": check.identity, "variety": check.variety})
 
     def _save(self, finished: bool = False) -> None:
         on_first_rank(self.team, lambda: self._write(finished))

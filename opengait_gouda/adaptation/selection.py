@@ -8,11 +8,12 @@ from torch import Tensor
 
 from ..config import Settings
 from ..data.clips import Clips
-from ..method.criterion import half_retrieval, similar_neighbours
+from ..method.criterion import half_retrieval, similar_neighbours, variety
 from .encoder import Encoder
 from .target import Stretches
 
 IDENTITY_TOLERANCE = 0.03
+LEAST_VARIETY = 0.83  # As a share of the source's. docs/method.md gives the measurements behind it.
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Check:
     sc: float
     sc_error: float  # Standard error of the mean.
     identity: float
+    variety: float
 
 
 def measure(iteration: int, held_out: Stretches, encoder: Encoder, settings: Settings) -> tuple[Check, Tensor]:
@@ -33,7 +35,9 @@ def measure(iteration: int, held_out: Stretches, encoder: Encoder, settings: Set
     half_clips = Clips(max(1, settings.embed_frames // 2), settings.frame_step)
     first, second = (encoder.embed(half, half_clips, "Checking identity") for half in held_out.halves())
     identity = half_retrieval(first, second, held_out.views, settings.similar_view, team).nanmean().nan_to_num(0.5)
-    return Check(iteration, float(counts.mean()), float(counts.std()) / len(counts) ** 0.5, float(identity)), embeddings
+    sc, error = float(counts.mean()), float(counts.std()) / len(counts) ** 0.5
+    spread = team.collect(variety(embeddings, held_out.views))[0]  # Ranks must agree to the last bit.
+    return Check(iteration, sc, error, float(identity), spread), embeddings
 
 
 def view_biased(source: Check, chance: float) -> bool:
@@ -43,7 +47,8 @@ def view_biased(source: Check, chance: float) -> bool:
 
 def eligible(check: Check, source: Check, chance: float) -> bool:
     """A destroyed model has random neighbours, and so as low an SC as a perfect one."""
-    return check is source or (view_biased(source, chance) and check.identity >= source.identity - IDENTITY_TOLERANCE)
+    intact = check.identity >= source.identity - IDENTITY_TOLERANCE and check.variety >= LEAST_VARIETY * source.variety
+    return check is source or (intact and view_biased(source, chance))
 
 
 def choose(checks: list[Check], chance: float) -> Check:
@@ -62,8 +67,10 @@ def explain(checks: list[Check], chance: float) -> str:
     harm = ""
     if failed:
         harm = (
-            f" {len(failed)} of {len(checks) - 1} checkpoints failed the identity check, which fell from "
-            f"{source.identity:.3f} to {min(check.identity for check in failed):.3f}; a lower lr may help."
+            f" {len(failed)} of {len(checks) - 1} checkpoints failed the identity check: the retrieval of a sequence's "
+            f"other half went from {source.identity:.3f} to {min(check.identity for check in failed):.3f}, and the "
+            f"embeddings' variety from {source.variety:.1f} to {min(check.variety for check in failed):.1f}. "
+            "A lower lr may help."
         )
     if best is source:
         return f"The source model is kept: no eligible checkpoint has a lower SC than its {source.sc:.2f}.{harm}"

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..method.angles import BIN, view_bins
+
 MODELS = {"direct": "Source model", "adapted": "Adapted model"}
-BIN = 18
 _BLUE, _ORANGE, _GREY = "#2a6fbb", "#d9701a", "#777777"
 
 
@@ -74,7 +75,7 @@ def progress(summary: dict[str, Any], losses: dict[str, list[float]]) -> list[Fi
 
 def views(evidence: dict[str, Any]) -> list[Figure]:
     """Figures 7 and 10."""
-    bins = np.round(evidence["views"].numpy() / BIN) % (360 // BIN) * BIN
+    bins = view_bins(evidence["views"]).numpy() * BIN
     present, at = np.unique(bins, return_inverse=True)
     counts = np.zeros((len(present), len(present)))
     for mined in evidence["mined"]:

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 from torch import Tensor
 
+BIN = 18  # Degrees.
 Angles = TypeVar("Angles", Tensor, np.ndarray, float)
 
 
@@ -15,3 +16,8 @@ def view_gap(a: Angles, b: Angles) -> Angles:
     gap = abs(a - b) % 360
     # Arithmetic that leaves gaps under 180 untouched, so that strict thresholds see the exact difference.
     return gap + (gap > 180) * (360 - 2 * gap)
+
+
+def view_bins(views: Tensor) -> Tensor:
+    """The nearest multiple of BIN, as a number."""
+    return (views / BIN).round().long() % (360 // BIN)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from .angles import view_gap
-from .similarity import TILE, checked, dot, unit_rows
+from .similarity import TILE, checked, dot, unit_rows, without_views
 from .team import Team
 
 
@@ -68,3 +68,13 @@ def half_retrieval(first: Tensor, second: Tensor, views: Tensor, similar_view: f
         wins = ((similarity.diagonal(start)[:, None] - similarity).sign() + 1) / 2
         shares[block] = (wins * rivals).sum(1) / rivals.sum(1)
     return team.sum(shares).cpu()
+
+
+def variety(embeddings: Tensor, views: Tensor) -> float:
+    """In how many directions sequences of one view differ: the effective rank of a part, on average.
+
+    Training that destroys a model leaves it a few crude features. Those still match a sequence's two halves.
+    """
+    parts = without_views(embeddings, views).contiguous()
+    spread = torch.linalg.eigvalsh(parts.mT @ parts).clamp(min=0)
+    return float(torch.special.entr(spread / spread.sum(1, keepdim=True).clamp(min=1e-6)).sum(1).exp().mean())

@@ -12,12 +12,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .angles import view_gap
-from .similarity import distances, dot, tiles_by_view, unit_parts, unit_rows
+from .angles import BIN, view_bins, view_gap
+from .similarity import distances, dot, tiles_by_view, unit_rows, without_views
 from .team import Team
 from .triplets import closest_cross_view
 
-BIN = 18  # Degrees.
 DIMENSIONS = 1536  # About the most that a search uses, over all parts.
 SAMPLE = 20_000  # Rows that a covariance is estimated from.
 BY_CHANCE = 0.002  # The share of pairs that chance may explain.
@@ -40,7 +39,7 @@ def match_sequences(
     team: Team,
     average: bool = True,
 ) -> Pairs:
-    parts = _principal(_without_views(embeddings, views))
+    parts = _principal(without_views(embeddings, views))
     rows = unit_rows(_whiten(parts, shrinkage=0.02).permute(1, 2, 0))
     sure = _search(rows, views, 5, CAUTION, cross_view, team)
     if len(sure.anchor) < len(rows):
@@ -63,19 +62,6 @@ def _mutual_nearest(embeddings: Tensor, views: Tensor, cross_view: float, team: 
     anchor = anchor[(nearest[nearest[anchor]] == anchor) & (anchor < nearest[anchor])]
     anchor = anchor[score[anchor].argsort(descending=True, stable=True)]
     return Pairs(anchor, nearest[anchor])
-
-
-def _bins(views: Tensor) -> Tensor:
-    return (views / BIN).round().long() % (360 // BIN)
-
-
-def _without_views(embeddings: Tensor, views: Tensor) -> Tensor:
-    """[p, n, c], less the mean of each sequence's view bin."""
-    parts, bins = unit_parts(embeddings), _bins(views)
-    for number in bins.unique():
-        inside = bins == number
-        parts[inside] -= parts[inside].mean(0)
-    return parts.permute(2, 0, 1)
 
 
 def _covariance(parts: Tensor) -> Tensor:
@@ -127,7 +113,7 @@ def _search(rows: Tensor, views: Tensor, per_view: int, caution: float, above: f
         i, j = (block < float(limits.max())).nonzero().T
         a, b, d = anchors[i].cpu(), candidates[j].cpu(), block[i, j].cpu()
         once = (a < b) | bool(anchors[0] != candidates[0])
-        keep = once & (d < limits[_bins(view_gap(views[a], views[b]))])
+        keep = once & (d < limits[view_bins(view_gap(views[a], views[b]))])
         found.append(((a * len(rows) + b)[keep], d[keep]))
     keys, d = (torch.cat(column) for column in zip(*(piece for theirs in team.collect(found) for piece in theirs)))
     order = keys.argsort()  # So that the result does not depend on which rank found what.
@@ -135,7 +121,7 @@ def _search(rows: Tensor, views: Tensor, per_view: int, caution: float, above: f
     pairs = torch.stack([keys // len(rows), keys % len(rows)], dim=1)
 
     # Closest first, so a pair's place among those of one sequence and one bin is its rank there.
-    groups, by_group = (pairs * (360 // BIN) + _bins(views)[pairs.flip(1)]).flatten().sort(stable=True)
+    groups, by_group = (pairs * (360 // BIN) + view_bins(views)[pairs.flip(1)]).flatten().sort(stable=True)
     rank = torch.empty_like(groups)
     rank[by_group] = torch.arange(len(groups)) - torch.searchsorted(groups, groups)
     return Pairs(*pairs[(rank.view(-1, 2) < per_view).all(1)].T)

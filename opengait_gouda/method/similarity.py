@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .angles import view_gap
+from .angles import view_bins, view_gap
 from .team import Team
 
 TILE = 768
@@ -25,6 +25,15 @@ def unit_rows(embeddings: Tensor) -> Tensor:
     """Rows whose dot product is the mean over parts of the per-part cosine: OpenGait's `cos` metric."""
     parts = unit_parts(embeddings)
     return parts.flatten(1) * parts.shape[2] ** -0.5
+
+
+def without_views(embeddings: Tensor, views: Tensor) -> Tensor:
+    """Unit parts as [p, n, c], less the mean of each sequence's view bin."""
+    parts, bins = unit_parts(embeddings), view_bins(views)
+    for number in bins.unique():
+        inside = bins == number
+        parts[inside] -= parts[inside].mean(0)
+    return parts.permute(2, 0, 1)
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:

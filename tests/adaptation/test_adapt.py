@@ -129,8 +129,9 @@ def test_the_model_comes_back_selected_and_otherwise_as_it_was(tmp_path):
 
 
 def test_selection_passes_over_a_destroyed_model():
-    source, good, destroyed = Check(0, 4, 0.1, 0.95), Check(10, 2, 0.1, 0.95), Check(20, 0.5, 0.1, 0.6)
-    assert choose([source, good, destroyed], chance=0.5) is good
+    source, good, destroyed = Check(0, 4, 0.1, 0.95, 10), Check(10, 2, 0.1, 0.95, 9), Check(20, 0.5, 0.1, 0.6, 10)
+    crude = Check(30, 1, 0.1, 0.95, 5)
+    assert choose([source, good, destroyed, crude], chance=0.5) is good
     assert choose([source, destroyed], chance=0.5) is source
     assert "failed the identity check" in explain([source, destroyed], 0.5)
 

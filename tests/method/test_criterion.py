@@ -45,3 +45,10 @@ def test_half_retrieval_tells_identity_from_view_and_collapse():
     people, by_view = torch.randn(40, 16), torch.eye(2)[torch.arange(40) % 2]
     assert criterion.half_retrieval(people, people, views, 10, Team()).mean() == 1
     assert criterion.half_retrieval(by_view, by_view, views, 10, Team()).mean() == 0.5
+
+
+def test_variety_counts_directions_and_ignores_views():
+    views = (torch.arange(16) // 8 * 90).double()
+    three = torch.cat([torch.eye(8)[torch.arange(16) % 4], 5 * torch.eye(2)[torch.arange(16) // 8]], dim=1)
+    assert criterion.variety(three, views) == pytest.approx(3, abs=1e-3)
+    assert criterion.variety(torch.eye(2)[torch.arange(16) // 8], views) == 1
