@@ -40,7 +40,7 @@ class Block(BaseModel):
 class Settings(Block):
     """What `adapt` takes as keywords."""
 
-    recipe: Literal["paper", "fast"] = Field("paper", description="The paper's method, or ours.")
+    recipe: Literal["paper", "fast"] = Field("paper", description="paper, the method as published, or fast.")
     margin: Number = Field(0.2, ge=0, le=2, description="m in Equations 2 and 3, and in Algorithm 1.")
     mining_margin: Optional[Number] = Field(None, ge=0, le=2, description="m in Algorithm 1, if it differs.")
     similar_view: Number = Field(10, gt=0, le=180, description="Ts: smaller gaps are similar views.")
@@ -71,7 +71,7 @@ class Settings(Block):
     frame_height: Count = Field(64, ge=16, le=512, description="The height that the model was trained on.")
     min_confidence: Number = Field(0.5, ge=0, le=1, description="Less confident views are left out.")
     precision: Literal["auto", "float32"] = Field(
-        "auto", description="auto adapts in bfloat16 where the processor has it. Scoring is always float32."
+        "auto", description="auto (bfloat16 where the processor has it) or float32. Scoring is float32."
     )
     seed: Count = Field(0, ge=0, lt=2**32, description="Fixes the batches, clips and augmentations.")
 

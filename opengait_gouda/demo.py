@@ -29,7 +29,7 @@ ON_CPU = {"clip_frames": 8, "frame_step": 3, "embed_frames": 16}
 # Generated walks are filmed at a third of the frame rate to begin with.
 GENERATED: dict[str, dict[str, float]] = {
     "paper": {"lr": 5e-4, "repeats": 3, "checks_per_stage": 2},
-    "fast": {"repeats": 4},
+    "fast": {},
 }
 
 
@@ -56,7 +56,7 @@ def demo(
     else:
         source = ViewSource(views or "folders")
         settings = {**ON_CPU, "frame_step": 1, **GENERATED.get(recipe, {})}
-        walks = list(track(camera_ring(PEOPLE, seed), "Generating walkers", PEOPLE * 21))
+        walks = list(track(camera_ring(PEOPLE, seed), "Generating walkers", PEOPLE * 22))
         chosen = split(list(dict.fromkeys(walk.name.partition("/")[0] for walk in walks)))
         parts = ([walk for walk in walks if walk.name.partition("/")[0] in subjects] for subjects in _both(chosen))
         train, test = (Sequences([walk.frames for walk in part], [walk.name for walk in part]) for part in parts)

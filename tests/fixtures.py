@@ -21,7 +21,7 @@ QUICK = {
     "holdout": 25,
     "lr": 1e-3,
 }
-QUICK_FAST = {**QUICK, "recipe": "fast", "repeats": 0.25}
+QUICK_FAST = {**QUICK, "recipe": "fast", "repeats": 0.03}
 
 
 @cache

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -149,13 +150,20 @@ def measure(experiment: Experiment, root: Path, curve: bool = False) -> dict[str
         settings = {**CLIPS, "recipe": recipe, "seed": experiment.seed, **experiment.settings}
         stages: list[tuple[float, dict[str, torch.Tensor]]] = []
 
+        last: dict[str, torch.Tensor] = {}
+
         def log(line: str) -> None:
             if line.startswith("Stage") and not line.startswith("Stage 1 "):
-                stages.append((time.perf_counter() - began, {k: v.clone() for k, v in model.state_dict().items()}))
+                stages.append((time.perf_counter() - began, deepcopy(model.state_dict())))
+            if line.startswith("Iteration"):
+                last.update(deepcopy(model.state_dict()))
 
         summary = adapt(model, data.train, views, workers=0, log=log, recipe_class=recipe_class, **settings)
         result = {key: summary[key] for key in ("iterations", "selected_iteration", "reason", "checks", "target")}
         result["seconds"] = time.perf_counter() - began
+        if experiment.method == "nearest":  # It has no stopping criterion, and ours would keep the source.
+            model.load_state_dict(last)
+            result["selected_iteration"] = result["iterations"]
         for seconds, weights in stages if curve else ():
             (earlier := source_model("bundled", root)).load_state_dict(weights)
             result.setdefault("curve", []).append([seconds, rank1(embed(earlier, data.test), data.protocol)])

@@ -15,7 +15,8 @@ from .recipe import Draw, Mined, Recipe
 
 GROUP = 4  # Clips of one person in a batch.
 TEMPERATURE = 0.1
-WARM_UP = 60  # Steps. A small target ends before the full rate, which it could not take.
+WARM_UP = 60  # Steps.
+SMALL = 1000  # A target of fewer sequences takes as many steps as one of this size.
 # The ranges of a bag's centre and half-axes.
 _BAG_LOW, _BAG_HIGH = np.array([[-0.13, 0.3, 0.04, 0.06], [0.13, 0.58, 0.09, 0.12]], np.float32)
 
@@ -36,7 +37,7 @@ class FastRecipe(Recipe):
         return {role: torch.cat([turns + at, pairs[role][:keep]]) for at, role in enumerate(("anchor", "positive"))}
 
     def steps(self, stage: int, mined: int) -> int:
-        return math.ceil(self.settings.repeats * len(self.train) / (2 * self.settings.batch_triplets))
+        return math.ceil(self.settings.repeats * max(len(self.train), SMALL) / (2 * self.settings.batch_triplets))
 
     def learning_rate(self, iteration: int, mined: Mined) -> float:
         total = self.steps(0, 0) * len(self.settings.curriculum)

@@ -139,6 +139,7 @@ class Adaptation:
 
     def summary(self, finished: bool) -> dict[str, Any]:
         source, best = self.checks[0], selection.choose(self.checks, self.chance)
+        eligible = selection.eligible(self.checks, self.chance)
         return {
             "recipe": self.settings.recipe,
             "finished": finished,
@@ -150,7 +151,7 @@ class Adaptation:
             "sc": {"direct": source.sc, "adapted": best.sc, "chance": self.chance},
             "target": self.target.counts,
             "stages": [{"mined": len(m["anchor"]), "end": end} for m, end in zip(self.mined, self.stage_ends)],
-            "checks": [{**asdict(c), "eligible": selection.eligible(c, source, self.chance)} for c in self.checks],
+            "checks": [{**asdict(c), "eligible": c in eligible} for c in self.checks],
         }
 
     def _mine(self, stage: int) -> None:
@@ -199,7 +200,7 @@ class Adaptation:
             self.best = self.encoder.weights()
             self.sketches["adapted"] = sketch(embeddings)
             self.sketches.setdefault("direct", self.sketches["adapted"])
-        passed = "" if selection.eligible(check, source, self.chance) else " (not eligible)"
+        passed = "" if check in selection.eligible(self.checks, self.chance) else " (not eligible)"
         self.log(
             "Iteration {iteration}: SC {sc:.3f}, identity {identity:.3f}, variety {variety:.1f}".format(**asdict(check))
             + passed

@@ -13,7 +13,8 @@ from .encoder import Encoder
 from .target import Stretches
 
 IDENTITY_TOLERANCE = 0.03
-LEAST_VARIETY = 0.83  # As a share of the source's. docs/method.md gives the measurements behind it.
+# The most that may be lost of the last eligible checkpoint's variety, and of the source's. docs/method.md gives the measurements.
+SUDDEN_LOSS, TOTAL_LOSS = 0.17, 0.25
 
 
 @dataclass(frozen=True)
@@ -45,20 +46,28 @@ def view_biased(source: Check, chance: float) -> bool:
     return source.sc > chance + 3 * source.sc_error
 
 
-def eligible(check: Check, source: Check, chance: float) -> bool:
-    """A destroyed model has random neighbours, and so as low an SC as a perfect one."""
-    intact = check.identity >= source.identity - IDENTITY_TOLERANCE and check.variety >= LEAST_VARIETY * source.variety
-    return check is source or (intact and view_biased(source, chance))
+def eligible(checks: list[Check], chance: float) -> list[Check]:
+    """The source, which comes first, and the checkpoints that are not damaged.
+
+    A destroyed model has random neighbours, and so as low an SC as a perfect one.
+    """
+    source, passed = checks[0], checks[:1]
+    for check in checks[1:] if view_biased(source, chance) else ():
+        least = max((1 - SUDDEN_LOSS) * passed[-1].variety, (1 - TOTAL_LOSS) * source.variety)
+        if check.identity >= source.identity - IDENTITY_TOLERANCE and check.variety >= least:
+            passed.append(check)
+    return passed
 
 
 def choose(checks: list[Check], chance: float) -> Check:
-    """The first check is the source model's. Ties go to the earlier checkpoint."""
-    return min((check for check in checks if eligible(check, checks[0], chance)), key=lambda check: check.sc)
+    """Ties go to the earlier checkpoint."""
+    return min(eligible(checks, chance), key=lambda check: check.sc)
 
 
 def explain(checks: list[Check], chance: float) -> str:
     source, best = checks[0], choose(checks, chance)
-    failed = [check for check in checks if not eligible(check, source, chance)]
+    passed = eligible(checks, chance)
+    failed = [check for check in checks if check not in passed]
     if not view_biased(source, chance):
         return (
             f"The source model is kept: its SC of {source.sc:.2f} is at chance ({chance:.2f}), so SC cannot choose a "

@@ -15,9 +15,13 @@ class BodyShapeBlock(Block):
         None, description="A table, SMPLify-X results or Gait3D's SMPL pickles. Training only."
     )
     betas: Count = Field(10, ge=1, le=400, description="The length of a shape vector.")
-    distillation: Literal["crd", "rkd", "hint", "l2", "nst"] = Field("crd", description="The loss, from Table 5.")
+    distillation: Literal["crd", "rkd", "hint", "l2", "nst"] = Field(
+        "crd", description="The loss: crd, rkd, hint, l2 or nst."
+    )
     weight: Number = Field(1, ge=0, description="Its weight beside the identity losses.")
-    fusion: Literal["shift", "max", "average", "rnn", "lstm", "gru"] = Field("shift", description="From Table 6.")
+    fusion: Literal["shift", "max", "average", "rnn", "lstm", "gru"] = Field(
+        "shift", description="Over time: shift, max, average, rnn, lstm or gru."
+    )
     shift: Number = Field(0.125, ge=0, le=0.5, description="The share of channels taken from each neighbouring frame.")
     export: Optional[Path] = Field(None, description="A table that the test phase fills with inferred betas.")
 

@@ -112,10 +112,10 @@ def demo(
 
 @app.command()
 def init(
-    config: Annotated[Path, Option(metavar="SRC.yaml", help="The config that the source model was trained with.")],
-    checkpoint: Annotated[Path, Option(metavar="SRC.pt", help="The source model's checkpoint.")],
     data: Annotated[Path, Option(metavar="ROOT", help="The target: subject/type/view, or a flat folder of tracks.")],
     out: Annotated[Path, Option(metavar="NEW.yaml", help="The config to write.")],
+    config: Annotated[Optional[Path], Option(metavar="SRC.yaml", help="The config that trained the source.")] = None,
+    checkpoint: Annotated[Optional[Path], Option(metavar="SRC.pt", help="Default: the bundled model.")] = None,
     partition: Annotated[Optional[Path], Option(help="An OpenGait partition. Default: one is made.")] = None,
     views: Views = None,
 ) -> None:
@@ -123,6 +123,7 @@ def init(
 
     \b
     gouda init --config gaitset.yaml --checkpoint GaitSet-40000.pt --data masks --out mine.yaml
+    gouda init --data masks --out mine.yaml
     """
     from ..plugin.new_config import write_config
 

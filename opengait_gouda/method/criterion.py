@@ -75,6 +75,6 @@ def variety(embeddings: Tensor, views: Tensor) -> float:
 
     Training that destroys a model leaves it a few crude features. Those still match a sequence's two halves.
     """
-    parts = without_views(embeddings, views).contiguous()
+    parts = without_views(embeddings, views).contiguous().double()
     spread = torch.linalg.eigvalsh(parts.mT @ parts).clamp(min=0)
     return float(torch.special.entr(spread / spread.sum(1, keepdim=True).clamp(min=1e-6)).sum(1).exp().mean())

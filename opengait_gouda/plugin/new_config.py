@@ -13,6 +13,8 @@ from ..data.index import Entry, scan, subjects_of
 from ..data.partition import Partition, read_partition, split
 from ..errors import GoudaError
 from ..files import write_atomic
+from ..models.bundled import weights_path
+from ..models.set_network import SetNetwork
 from ..views.folders import from_folders
 from ..views.sources import SOURCES, ViewSource
 from .checkpoints import read_weights, with_class_count
@@ -23,14 +25,17 @@ RECOMMENDED = "fast"
 
 
 def write_config(
-    source: Path, checkpoint: Path, root: Path, out: Path, partition: Path | None, views: str | None
+    source: Path | None, checkpoint: Path | None, root: Path, out: Path, partition: Path | None, views: str | None
 ) -> str:
     """Write the config and, unless one is given, a partition beside it. Returns what to tell the user."""
     new_partition = out.with_suffix(".partition.json")
     for path in (out, *([] if partition else [new_partition])):
         if path.exists():
             raise GoudaError(f"{path} exists. Choose another --out, or remove it.")
-    cfgs = read_config(source)
+    if (source is None) != (checkpoint is None):
+        raise GoudaError("Give both --config and --checkpoint, or neither for the bundled model.")
+    cfgs = read_config(source) if source else {"model_cfg": {"model": "GoudaSetNetwork"}}
+    checkpoint = checkpoint or weights_path(SetNetwork)
     if not isinstance(cfgs.get("model_cfg"), dict) or not isinstance(cfgs.get("data_cfg", {}), dict):
         raise GoudaError(f"{source} must have a model_cfg, and one data_cfg at most.")
     model_cfg = with_class_count({"model": "Baseline", **cfgs["model_cfg"]}, read_weights(checkpoint))
@@ -44,7 +49,7 @@ def write_config(
 
     block = {
         "source_checkpoint": str(checkpoint.absolute()),
-        "source_dataset": cfgs.get("data_cfg", {}).get("dataset_name", "CASIA-B"),
+        "source_dataset": cfgs.get("data_cfg", {}).get("dataset_name"),
         "views": views,
         "recipe": RECOMMENDED,
         "output": str(out.absolute().parent / "runs" / out.stem),

@@ -133,6 +133,8 @@ def test_selection_passes_over_a_destroyed_model():
     crude = Check(30, 1, 0.1, 0.95, 5)
     assert choose([source, good, destroyed, crude], chance=0.5) is good
     assert choose([source, destroyed], chance=0.5) is source
+    later = Check(40, 1.5, 0.1, 0.95, 8)  # A loss of variety that passes only if it came gradually.
+    assert choose([source, good, later], chance=0.5) is later and choose([source, later], chance=0.5) is source
     assert "failed the identity check" in explain([source, destroyed], 0.5)
 
 

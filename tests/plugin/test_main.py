@@ -47,7 +47,9 @@ def _bare_exec(loader, module):
 @pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize("model", MODELS)
 def test_every_stock_model_adapts(bench, model, ranks):
-    bench.config(model, SHORT if ranks == 1 else {**QUICK_FAST, "curriculum": [100], "repeats": 0.1, "embed_frames": 4})
+    bench.config(
+        model, SHORT if ranks == 1 else {**QUICK_FAST, "curriculum": [100], "repeats": 0.015, "embed_frames": 4}
+    )
     source = (bench.folder / "source.pt").read_bytes()
     output = bench.main(ranks=ranks)
     before, after = torch.load(bench.folder / "source.pt")["model"], last_weights(bench.run)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -69,16 +69,21 @@ def source_walks(people: int, walks: int, frames: int, seed: int) -> Iterator[Wa
 TARGET_CAMERA = Camera(distance=4, pitch=27, stretch=1.12, pixels=72, blur=2, threshold=0.36, noise=0.06)
 
 
-def camera_ring(people: int, seed: int, takes: int = 3, frames: int = 24) -> Iterator[Walk]:
-    """A studio target: everybody walks a few times past cameras 30 degrees apart."""
+def camera_ring(people: int, seed: int, frames: int = 24) -> Iterator[Walk]:
+    """A studio target: everybody walks twice past cameras 18 degrees apart. Folders are named as in OU-MVLP."""
+    mounting = np.random.default_rng(0).uniform
+    cameras = {
+        view: replace(TARGET_CAMERA, pitch=mounting(18, 34), threshold=mounting(0.28, 0.45), shear=mounting(-4, 4))
+        for view in range(0, 181, 18)
+    }
     for number in range(people):
         rng = np.random.default_rng([seed, number, 1])
         person = new_person(rng)
-        for take in range(takes):
-            for view in range(0, 181, 30):
+        for take in range(2):
+            for view, camera in cameras.items():
                 yaw = np.full(frames, float(view))
-                shown = walk(person, np.arange(frames) * 3.0, yaw, "nm", TARGET_CAMERA, rng)
-                yield Walk(f"{number + 1:03d}/walk-{take + 1}/{view:03d}", shown, yaw, person)
+                shown = walk(person, np.arange(frames) * 3.0, yaw, "nm", camera, rng)
+                yield Walk(f"{number + 1:03d}/{take:02d}/{view:03d}", shown, yaw, person)
 
 
 def in_the_wild(people: int, seed: int, turning: float = 0.3, frames: int = 72) -> Iterator[Walk]:

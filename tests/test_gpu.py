@@ -1,0 +1,33 @@
+"""The CUDA path. Where there is a GPU, the tests of main.py and of views use it too."""
+
+import pytest
+import torch
+
+from opengait_gouda import adapt, select_triplets, stopping_criterion
+from opengait_gouda.method.matches import match_sequences
+from opengait_gouda.method.team import Team
+
+from .fixtures import QUICK, QUICK_FAST, Tiny, in_memory, last_weights, same_weights
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+def test_mining_and_sc_equal_the_cpus():
+    torch.manual_seed(0)
+    views = (torch.arange(2000) % 10 * 36).double()
+    embeddings = torch.randn(100, 16, 4).repeat_interleave(20, 0) + 0.5 * torch.randn(2000, 16, 4)
+    on_cpu, on_gpu = select_triplets(embeddings, views), select_triplets(embeddings.cuda(), views)
+    torch.testing.assert_close(on_gpu.confidence.cpu(), on_cpu.confidence)
+    assert stopping_criterion(embeddings.cuda(), views) == pytest.approx(
+        stopping_criterion(embeddings, views), abs=0.01
+    )
+    counts = [len(match_sequences(embeddings, views, 20, Team(device=torch.device(d))).anchor) for d in ("cpu", "cuda")]
+    assert counts[1] == pytest.approx(counts[0], rel=0.01)
+
+
+@pytest.mark.parametrize("precision", ["auto", "float32"])
+@pytest.mark.parametrize("settings", [QUICK, QUICK_FAST], ids=["paper", "fast"])
+def test_adapt_trains_on_the_gpu(tmp_path, settings, precision):
+    model = Tiny().cuda()
+    assert adapt(model, **in_memory(), output=tmp_path, precision=precision, **settings)["finished"]
+    assert model.head.weight.is_cuda and not same_weights(last_weights(tmp_path), Tiny().state_dict())
