@@ -81,8 +81,10 @@ def run(folder, work, *arguments, ranks=1):
     return finish(folder, start(folder, work, *arguments, ranks=ranks))
 
 
-def main_py(opengait, arguments, before=None):
+def main_py(opengait, arguments, before=None, gpu=False):
     """OpenGait's own main.py, in this process."""
+    if not gpu:  # Only a CPU repeats results bit for bit, or takes more ranks than there are GPUs.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     if before:
         before()
     script = str(opengait / "opengait/main.py")

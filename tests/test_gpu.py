@@ -1,4 +1,4 @@
-"""The CUDA path. Where there is a GPU, the tests of main.py and of views use it too."""
+"""The CUDA path without OpenGait. plugin/test_main.py has the rest."""
 
 import pytest
 import torch

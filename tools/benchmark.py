@@ -72,7 +72,8 @@ SUITES: dict[str, dict[str, list[Experiment]]] = {
     },
     "views": {
         "Fast, silhouettes": [fast(views="silhouettes")],
-        "Paper, silhouettes": [paper(views="silhouettes")],
+        "Small, fast, silhouettes": [fast("small", "silhouettes")],
+        "Small, paper, silhouettes": [paper("small", "silhouettes", **SHORT)],
     },
     "sparse": {**both("2 to 4 sequences", "few"), **both("1 sequence", "single")},
     "strong": both("Strong source", "small", "strong"),

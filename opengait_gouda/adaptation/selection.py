@@ -13,7 +13,7 @@ from .encoder import Encoder
 from .target import Stretches
 
 IDENTITY_TOLERANCE = 0.03
-# The most that may be lost of the last eligible checkpoint's variety, and of the source's. docs/method.md gives the measurements.
+# The most variety that may be lost since the last eligible checkpoint, and since the source. See docs/method.md.
 SUDDEN_LOSS, TOTAL_LOSS = 0.17, 0.25
 
 

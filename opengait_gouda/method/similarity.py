@@ -39,8 +39,8 @@ def without_views(embeddings: Tensor, views: Tensor) -> Tensor:
 def dot(a: Tensor, b: Tensor) -> Tensor:
     """a @ b.T for matrices that need no gradient."""
     if a.is_cpu and a.numel() * len(b) > 2**24 and torch.backends.mkldnn.is_available():
-        # As precise as torch's default BLAS, which runs at half speed on AMD processors.
-        return F.linear(a.to_mkldnn(), b.to_mkldnn()).to_dense()
+        # oneDNN's product, as torch.compile calls it. The default BLAS runs at half speed on AMD processors.
+        return torch.ops.mkldnn._linear_pointwise(a.contiguous(), b.contiguous(), None, "none", [], "")
     return a @ b.T
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..adaptation.run import Adaptation, Batch
 from ..adaptation.setup import RECIPES, make_optimizer, prepare, run_identity
-from ..adaptation.together import on_first_rank
+from ..adaptation.together import StopSignals, on_first_rank
 from ..data.datasets import known_as
 from ..data.sequences import MAX_FRAMES
 from ..errors import GoudaError
@@ -69,7 +69,8 @@ def adapting(base: Any, job: Job, request: Request) -> type:
                 return
             subjects = [entry.subject for entry in self.sequences.items]
             log = self.msg_mgr.log_info
-            target = prepare(settings, self.sequences, subjects, job.views, self.encoder, folder, log)
+            with StopSignals(team).caught():
+                target = prepare(settings, self.sequences, subjects, job.views, self.encoder, folder, log)
             recipe = RECIPES[settings.recipe](settings, target.train, self.encoder)
             scaler = getattr(self, "Scaler", None)
             self.adaptation = Adaptation(settings, target, recipe, self.optimizer, folder, log, self._plot, scaler)
@@ -134,6 +135,7 @@ def adapting(base: Any, job: Job, request: Request) -> type:
             if complete:
                 evaluator["eval_func"], data["test_dataset_name"] = function, dataset
             elif request.protocol or known_as(job.dataset) not in ("CASIA-E", "SUSTech1K", "CCPG", "CCGR"):
+                vars(import_module("evaluation.evaluator"))["scored_by_gouda"] = lambda data, dataset, metric: None
                 evaluator["eval_func"] = "scored_by_gouda"
 
         def _plot(self, scalars: dict[str, float]) -> None:

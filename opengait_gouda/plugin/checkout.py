@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 from importlib import import_module
@@ -38,3 +39,12 @@ def import_opengait(root: Path) -> None:
         import_module("modeling.models")
     except ModuleNotFoundError as error:
         raise GoudaError(f'OpenGait needs "{error.name}". Install opengait-gouda\'s "opengait" extra.') from error
+    refuse_old_release()
+
+
+def refuse_old_release() -> None:
+    if "find_unused_parameters" not in inspect.signature(import_module("utils").get_ddp_module).parameters:
+        raise GoudaError(
+            "This OpenGait is too old: releases up to v2.0 cannot train a model with an unused classifier, and v1.1 "
+            "lays embeddings out differently. Use its master branch; commit 0efafd4 is the one tested."
+        )

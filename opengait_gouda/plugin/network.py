@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from importlib import import_module
 from typing import Any
 
@@ -25,13 +24,8 @@ _HOST_METHODS = (
 
 
 def model_class(name: str) -> Any:
-    """OpenGait's class of that name, if both it and this OpenGait can work with the plugin."""
+    """OpenGait's class of that name, if it can work with the plugin."""
     models, base = import_module("modeling.models"), import_module("modeling.base_model").BaseModel
-    if "find_unused_parameters" not in inspect.signature(import_module("utils").get_ddp_module).parameters:
-        raise GoudaError(
-            "This OpenGait is too old: releases up to v2.0 cannot train a model with an unused classifier, and v1.1 "
-            "lays embeddings out differently. Use its master branch; commit 0efafd4 is the one tested."
-        )
     model = getattr(models, name, None)
     if not (isinstance(model, type) and issubclass(model, base)):
         known = [key for key, value in vars(models).items() if isinstance(value, type) and issubclass(value, base)]

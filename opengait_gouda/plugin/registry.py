@@ -11,7 +11,6 @@ import data.sampler
 import torch
 import utils
 import yaml
-from evaluation import evaluator
 from modeling import losses
 from modeling.base_model import BaseModel
 from modeling.losses.base import BaseLoss
@@ -20,6 +19,7 @@ from torch import Tensor
 from ..errors import GoudaError
 from ..models.set_network import SetNetwork
 from ..request import Request
+from .checkout import refuse_old_release
 from .config_file import BLOCKS, merged, read_config
 
 if TYPE_CHECKING:
@@ -68,7 +68,6 @@ def register(models: ModuleType) -> None:
     vars(models)["GoudaSetNetwork"] = GoudaSetNetwork
     losses.GoudaLoss = GoudaLoss
     data.sampler.GoudaSampler = GoudaSampler
-    evaluator.scored_by_gouda = lambda data, dataset, metric="cos": None
     stock_loader = utils.config_loader
 
     def config_loader(path: str) -> dict[str, Any]:
@@ -76,6 +75,7 @@ def register(models: ModuleType) -> None:
         written = read_config(Path(path), request)
         if not (written.keys() & BLOCKS or request.overrides):
             return stock_loader(path)
+        refuse_old_release()
         defaults = yaml.safe_load((Path(utils.__file__).resolve().parents[2] / "configs/default.yaml").read_bytes())
         if not written.keys() & BLOCKS:
             return merged(defaults, written)

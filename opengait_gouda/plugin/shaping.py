@@ -33,6 +33,11 @@ def network_class(cfgs: dict[str, Any], config: Path) -> Any:
 
 
 def with_shape_branch(base: Any, block: BodyShapeBlock, config: Path) -> type:
+    if block.export and block.priors:
+        priors = {(folder / block.priors.expanduser()).resolve() for folder in (Path(), config.parent)}
+        if block.export.expanduser().resolve() in priors:
+            raise GoudaError("body_shape.export would overwrite body_shape.priors. Name another file.")
+
     class Shaped(base):
         priors: dict[str, np.ndarray] | None = None
 
@@ -83,8 +88,6 @@ def with_shape_branch(base: Any, block: BodyShapeBlock, config: Path) -> type:
             if block.priors is None:
                 raise GoudaError("body_shape.priors is required for training. Testing needs none.")
             path = locate(block.priors, config, "body_shape.priors")
-            if block.export and block.export.expanduser().resolve() == path.resolve():
-                raise GoudaError("body_shape.export would overwrite body_shape.priors. Name another file.")
             found = read_priors(path, block.betas)
             names = [plain_name("/".join(info[:3]).removeprefix(f"{name}-")) for info in dataset.seqs_info]
             self.subjects = [label.removeprefix(f"{name}-") for label in dataset.label_set]

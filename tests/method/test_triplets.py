@@ -103,3 +103,8 @@ def test_empty_input_gives_no_triplets():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         select_triplets(**{"embeddings": torch.ones(3, 2), "views": [0, 1, 2], **arguments})
+
+
+def test_the_product_of_large_tiles_is_the_plain_one():
+    a, b = torch.randn(300, 400), torch.randn(400, 200).T
+    torch.testing.assert_close(similarity.dot(a, b), a @ b.T, atol=1e-4, rtol=1e-4)

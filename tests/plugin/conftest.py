@@ -81,13 +81,14 @@ class Bench:
     def summary(self):
         return json.loads((self.run / "summary.json").read_text())
 
-    def main(self, *arguments, ranks=1, before=None, fails=False):
+    def main(self, *arguments, ranks=1, before=None, fails=False, gpu=False):
         ended = processes.run(
             self.folder,
             processes.main_py,
             self.opengait,
             ["--cfgs", str(self.path), *arguments],
             before,
+            gpu,
             ranks=ranks,
         )
         assert all((code != 0) == fails for code in ended.codes), ended.output

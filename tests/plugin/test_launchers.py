@@ -18,7 +18,7 @@ from ..fixtures import QUICK, last_weights, same_weights, walks
 from ..processes import free_port
 from .conftest import random_checkpoint
 
-ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "OMP_NUM_THREADS": "1"}
+ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
 
 
 def python(*arguments, cwd, check=True):

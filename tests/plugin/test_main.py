@@ -1,6 +1,7 @@
 """Through OpenGait's own main.py."""
 
 import re
+import subprocess
 import sys
 
 import pytest
@@ -222,3 +223,28 @@ def hide_matplotlib():
 def test_a_missing_package_is_named_for_the_model_that_needs_it(bench):
     bench.config("DeepGaitV2", None)
     assert 'DeepGaitV2 needs the package "matplotlib"' in bench.main(before=hide_matplotlib, fails=True)
+
+
+@pytest.mark.parametrize("tag", ["v1.1", "v2.0"])
+def test_older_releases_are_refused_with_the_reason(bench, tag):
+    archive = subprocess.run(
+        ["git", "-C", bench.opengait, "archive", tag, "opengait"], capture_output=True, check=False
+    )
+    if archive.returncode:
+        pytest.skip(f"the checkout has no tag {tag}")
+    bench.config()
+    (old := bench.folder / "old").mkdir()
+    subprocess.run(["tar", "-x", "-C", old], input=archive.stdout, check=True)
+    bench.opengait = old
+    assert "too old" in bench.main(fails=True)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize("settings", [QUICK, QUICK_FAST], ids=["paper", "fast"])
+@pytest.mark.parametrize("model", MODELS)
+def test_on_the_gpus(bench, model, settings):
+    bench.config(model, settings)
+    ranks = min(2, torch.cuda.device_count())
+    bench.main(ranks=ranks, gpu=True)
+    theirs = opengaits_rank1(bench.main("--phase", "test", ranks=ranks, gpu=True))
+    assert bench.summary()["conditions"]["NM"]["adapted"]["rank1"] == pytest.approx(theirs["NM"], abs=0.011)
