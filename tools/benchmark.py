@@ -37,11 +37,11 @@ def seeds(experiment: Experiment, count: int = 3) -> list[Experiment]:
     return [replace(experiment, seed=seed) for seed in range(count)]
 
 
-def both(name: str, target: str, source: str = "bundled", **settings: Any) -> dict[str, list[Experiment]]:
+def both(name: str, target: str, source: str = "bundled", count: int = 1) -> dict[str, list[Experiment]]:
     return {
         f"{name}: direct": [Experiment("direct", target, source)],
-        f"{name}: paper": [paper(target, source=source, **settings)],
-        f"{name}: fast": [fast(target, source=source, **settings)],
+        f"{name}: paper": seeds(paper(target, source=source), count),
+        f"{name}: fast": seeds(fast(target, source=source), count),
     }
 
 
@@ -75,7 +75,7 @@ SUITES: dict[str, dict[str, list[Experiment]]] = {
         "Small, fast, silhouettes": [fast("small", "silhouettes")],
         "Small, paper, silhouettes": [paper("small", "silhouettes", **SHORT)],
     },
-    "sparse": {**both("2 to 4 sequences", "few"), **both("1 sequence", "single")},
+    "sparse": {**both("2 to 4 sequences", "few", count=3), **both("1 sequence", "single")},
     "strong": both("Strong source", "small", "strong"),
     "wild": {
         "Direct testing": [Experiment("direct", "wild")],

@@ -18,6 +18,7 @@ BLOCKS = ("gouda", "body_shape", "novel_view")
 SECTIONS = (
     "data_cfg",
     "model_cfg",
+    "model_cfg_by_source",
     "evaluator_cfg",
     "trainer_cfg",
     "loss_cfg",

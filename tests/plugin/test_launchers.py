@@ -156,3 +156,35 @@ def test_from_raw_masks_to_a_report(bench, tmp_path_factory):
         and len(re.findall("^FAULT", broken.stdout, re.M)) == 3
         and "Traceback" not in broken.stderr
     )
+
+
+def test_the_papers_tables_run_a_row_that_reads_labels_and_resume(bench, request):
+    (checkpoints := bench.folder / "checkpoints").mkdir()
+    channels = [4, 4, 8, 8]
+    random_checkpoint(
+        checkpoints / "gaitgl-OUMVLP.pt", {"model": "GaitGL", "channels": channels, "class_num": 5}, "OUMVLP"
+    )
+    settings = {
+        **QUICK,
+        "embed_frames": 4,
+        "model_cfg_by_source.OUMVLP.channels": channels,
+        "data_cfg.dataset_partition": bench.target["dataset_partition"],
+    }
+    command = [
+        "-m",
+        "tools.paper_tables",
+        checkpoints,
+        "--data",
+        f"CASIA-B={bench.target['dataset_root']}",
+        "--out",
+        bench.run,
+    ]
+    command += [
+        "--only",
+        "Supervised",
+        *(word for pair in settings.items() for word in ("--set", "{}={}".format(*pair))),
+    ]
+    first, again = (python(*command, cwd=request.config.rootpath) for _ in range(2))
+    assert "(reads labels)" in first.stdout and "98.3 / 94.7 / 86.7" in first.stdout
+    assert "950 pairs" in first.stderr  # Every true pair of five subjects with 20 sequences each.
+    assert again.stdout == first.stdout and not again.stderr

@@ -225,10 +225,12 @@ def test_a_missing_package_is_named_for_the_model_that_needs_it(bench):
     assert 'DeepGaitV2 needs the package "matplotlib"' in bench.main(before=hide_matplotlib, fails=True)
 
 
-@pytest.mark.parametrize("tag", ["v1.1", "v2.0"])
-def test_older_releases_are_refused_with_the_reason(bench, tag):
+@pytest.mark.parametrize(("tag", "code"), [("v1.1", "lib"), ("v2.0", "opengait")])
+def test_older_releases_are_refused_with_the_reason(bench, tag, code):
     archive = subprocess.run(
-        ["git", "-C", bench.opengait, "archive", tag, "opengait"], capture_output=True, check=False
+        ["git", "-C", bench.opengait, "archive", "--prefix=opengait/", f"{tag}:{code}"],
+        capture_output=True,
+        check=False,
     )
     if archive.returncode:
         pytest.skip(f"the checkout has no tag {tag}")
