@@ -43,8 +43,10 @@ def match_sequences(
     rows = unit_rows(_whiten(parts, shrinkage=0.02).permute(1, 2, 0))
     sure = _search(rows, views, 5, CAUTION, cross_view, team)
     if len(sure.anchor) < len(rows):
-        # People have few sequences. Among many people, whitening would then mostly bring out look-alikes.
-        return _mutual_nearest(parts.permute(1, 2, 0), views, cross_view, team)
+        mutual = _mutual_nearest(parts.permute(1, 2, 0), views, cross_view, team)
+        # Unless a weak model is to blame, people have few sequences, and averaging would bring out look-alikes.
+        if len(sure.anchor) <= 2 * len(mutual.anchor):
+            return mutual
     if not average:
         return sure
     # The mean of a sequence's sure matches has seen the person from all sides, which is enough to recognise
