@@ -25,6 +25,8 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     weights = stored.get("model", stored) if isinstance(stored, dict) else None
     if not isinstance(weights, dict) or not weights or not all(isinstance(value, Tensor) for value in weights.values()):
         raise GoudaError(f'{path} is not an OpenGait checkpoint: it has no tensors under "model".')
+    if broken := [name for name, value in weights.items() if not value.isfinite().all()]:
+        raise GoudaError(f"{path} has non-finite weights in {some(broken, 3)}. Use an earlier checkpoint.")
     return {str(name).removeprefix("module."): value for name, value in weights.items()}
 
 
