@@ -35,8 +35,7 @@ def mirrored(clips: Tensor) -> Tensor:
 
 
 def fit(model: nn.Module, loss: Callable[[], Tensor], steps: int, lr: float = 4e-3) -> None:
-    """As in the fast recipe, GaitGL's pooling exponent stays put."""
-    optimizer = torch.optim.AdamW([p for p in model.parameters() if p.numel() > 1], weight_decay=0.05)
+    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, lr, total_steps=steps, pct_start=0.1)
     model.train()
     for _ in track(range(steps), "Training", steps):

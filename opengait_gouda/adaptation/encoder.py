@@ -35,9 +35,12 @@ class Encoder:
         self.module, self.team, self.workers = module, team, workers
         self.forward = forward or module
         self.bfloat16 = precision == "auto" and has_bfloat16(team.device)
+        # On a CPU, the bfloat16 gradient of a 3-D convolution's weights sometimes comes out as NaN.
+        self.learns_in_float32 = team.device.type == "cpu" and any(isinstance(m, nn.Conv3d) for m in module.modules())
 
     def __call__(self, clips: Tensor) -> Tensor:
-        with torch.autocast(self.team.device.type, torch.bfloat16) if self.bfloat16 else nullcontext():
+        reduced = self.bfloat16 and not (self.learns_in_float32 and torch.is_grad_enabled())
+        with torch.autocast(self.team.device.type, torch.bfloat16) if reduced else nullcontext():
             return self.forward(clips).float().contiguous()
 
     def stack(self, clips: list[np.ndarray]) -> Tensor:

@@ -27,9 +27,6 @@ RECIPES: dict[str, type[Recipe]] = {"paper": PaperRecipe, "fast": FastRecipe}
 
 def make_optimizer(module: nn.Module, settings: Settings) -> torch.optim.Adam:
     learnable = [parameter for parameter in module.parameters() if parameter.requires_grad]
-    if settings.recipe == "fast":
-        # A lone number is an exponent or a scale. At this rate, GaitGL's can rise until its pooling underflows.
-        learnable = [parameter for parameter in learnable if parameter.numel() > 1]
     if not learnable:
         raise GoudaError("The model has no parameter that requires a gradient, so there is nothing to adapt.")
     return torch.optim.Adam(

@@ -225,3 +225,14 @@ def test_batched_embeddings_equal_one_at_a_time():
         whole(Sequences(sequences), np.array([len(s) for s in sequences])), Clips(99)
     )
     torch.testing.assert_close(together, torch.cat([model(torch.tensor(s)[None] / 255) for s in sequences]).detach())
+
+
+def test_3d_convolutions_learn_in_float32_on_a_cpu():
+    conv, seen = nn.Conv3d(1, 2, 3), []
+    conv.register_forward_hook(lambda module, inputs, output: seen.append(output.dtype))
+    encoder = Encoder(conv, Team(), lambda clips: conv(clips[:, None]).flatten(2))
+    encoder.bfloat16 = True
+    encoder(torch.rand(1, 3, 8, 8))
+    with encoder.evaluating():
+        encoder(torch.rand(1, 3, 8, 8))
+    assert seen == [torch.float32, torch.bfloat16]

@@ -58,8 +58,6 @@ def test_every_stock_model_adapts(bench, model, ranks):
     assert before.keys() == after.keys() and not same_weights(before, after)
     assert all(torch.equal(before[name], after[name]) for name in before if "running_" in name)
     assert (bench.folder / "source.pt").read_bytes() == source
-    if model == "GaitGL":
-        assert torch.equal(before["HPP.p"], after["HPP.p"]) == (bench.summary()["recipe"] == "fast")
 
 
 @pytest.mark.parametrize("model", ["GaitGL", "DeepGaitV2"])
