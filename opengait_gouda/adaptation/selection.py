@@ -82,5 +82,6 @@ def explain(checks: list[Check], chance: float) -> str:
             "A lower lr may help."
         )
     if best is source:
-        return f"The source model is kept: no eligible checkpoint has a lower SC than its {source.sc:.2f}.{harm}"
+        advice = harm or " With few held-out subjects SC is noisy; a larger holdout steadies it."
+        return f"The source model is kept: no eligible checkpoint has a lower SC than its {source.sc:.2f}.{advice}"
     return f"Iteration {best.iteration} is selected: SC fell from {source.sc:.2f} to {best.sc:.2f}.{harm}"

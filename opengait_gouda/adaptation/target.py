@@ -57,8 +57,7 @@ class Target:
 def describe_target(counts: dict[str, int]) -> str:
     return (
         "{sequences:,} sequences of {subjects:,} subjects: {left_out:,} left out for an unreliable view, "
-        "{turning:,} split at turns. {train:,} adapt, and {held_out:,} of the last {held_out_subjects:,} subjects "
-        "are held out."
+        "{turning:,} split at turns. {train:,} adapt, and {held_out:,} are held out (subjects: {held_out_subjects:,})."
     ).format(**counts)
 
 

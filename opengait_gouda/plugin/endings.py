@@ -22,21 +22,26 @@ def end_plainly() -> None:
         if not isinstance(error, (GoudaError, Stopped)):
             usual(kind, error, trace)
             return
-        if _first_to_fail():
-            print(f"gouda: {error}", file=sys.__stderr__, flush=True)  # torch.distributed buffers sys.stderr here.
+        _say_once(f"gouda: {error}")
         # Not through the interpreter's shutdown, which can wait for other ranks.
         os._exit(error.exit_code if isinstance(error, Stopped) else 1)
 
     sys.excepthook = hook
 
 
-def _first_to_fail() -> bool:
-    with suppress(RuntimeError, ValueError):
-        store = dist.distributed_c10d._get_default_store()
-        if store.add(f"gouda-faults-{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", 1) > 1:
-            time.sleep(1)  # torchrun kills all ranks once one exits, so let the first finish speaking.
-            return False
-    return True
+def _say_once(message: str) -> None:
+    """The first rank to fail speaks. All then wait a moment for the rest, since torchrun kills them once one exits."""
+    if not dist.is_initialized():
+        print(message, file=sys.__stderr__, flush=True)
+        return
+    store = dist.distributed_c10d._get_default_store()
+    key, deadline = f"gouda-{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", time.monotonic() + 3
+    with suppress(RuntimeError):  # The store has gone with a rank that failed earlier, and has spoken.
+        if store.add(f"{key}-failed", 1) == 1:
+            print(message, file=sys.__stderr__, flush=True)  # torch.distributed buffers sys.stderr here.
+        store.add(f"{key}-done", 1)
+        while store.add(f"{key}-done", 0) < dist.get_world_size() and time.monotonic() < deadline:
+            time.sleep(0.05)
 
 
 def leave_group() -> None:
