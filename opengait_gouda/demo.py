@@ -63,6 +63,8 @@ def demo(
     log(f"Adapting on {len(chosen.train)} subjects without their labels, and scoring on {len(chosen.test)} others.")
     changed = ", ".join(f"{key} {value:g}" for key, value in settings.items())
     log(f"The {recipe} recipe, with settings and clips that suit a small model on the {team.device.type}: {changed}.")
+    if data and team.device.type == "cpu":
+        log("The clips are short so that a data set of CASIA-B's size takes under an hour on a CPU.")
 
     labelled = LabelledSet(test, team, probes=chosen.probes)
     model, original = pretrained(SetNetwork).to(team.device), pretrained(SetNetwork).to(team.device)
