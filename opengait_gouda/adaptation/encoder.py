@@ -110,6 +110,11 @@ class Encoder:
             name: value.to("cpu", memory_format=plain, copy=True) for name, value in self.module.state_dict().items()
         }
 
+    def move_toward(self, weights: dict[str, Tensor], share: float) -> None:
+        for name, value in self.module.state_dict().items():
+            if value.is_floating_point():
+                value.lerp_(weights[name].to(value.device), share)
+
     @contextmanager
     def _modes_kept(self) -> Iterator[None]:
         """Each submodule gets its own mode back. A plain train() would thaw frozen BatchNorm."""
@@ -129,9 +134,9 @@ class Encoder:
         stretches: Stretches,
         clips: Clips,
         description: str = "Embedding",
-        change: Callable[[Tensor], Tensor] | None = None,
+        change: Callable[[Tensor, np.ndarray], Tensor] = lambda frames, index: frames,
     ) -> Tensor:
-        """Every stretch's embedding, on the CPU of every rank.
+        """Every stretch's embedding, on the CPU of every rank. `change` gets each batch, and its stretches' indices.
 
         Clips of equal length share a batch. Packing unequal ones end to end would let temporal
         convolutions read across the joins.
@@ -147,19 +152,18 @@ class Encoder:
         # A rank with no batch of its own repeats one, to learn the embedding's shape.
         mine = self.team.share(batches)
         loaded = prefetch(
-            lambda batch: self.stack([clips.middle(stretches[at]) for at in batch]),
+            lambda batch: (batch, self.stack([clips.middle(stretches[at]) for at in batch])),
             mine or batches[-1:],
             self.workers,
         )
         embeddings = torch.empty(0)
         with self.evaluating():
-            for at, stacked in enumerate(track(loaded, description, len(mine))):
-                frames = self.on_device(stacked)
-                result = self(change(frames) if change else frames)
-                if at == 0:
+            for batch, stacked in track(loaded, description, len(mine)):
+                result = self(change(self.on_device(stacked), batch))
+                if not len(embeddings):
                     embeddings = torch.zeros(len(stretches), *result.shape[1:])
                 if mine:
-                    embeddings[mine[at]] = result.cpu()
+                    embeddings[batch] = result.cpu()
         refuse_non_finite(self.team.sum(embeddings), stretches, np.arange(len(stretches)))
         return embeddings
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..method.disguises import disguise, throw_dice
 from ..method.losses import part_contrast, view_bias
 from ..method.matches import match_sequences
 from .recipe import Draw, Mined, Recipe
@@ -17,12 +18,11 @@ GROUP = 4  # Clips of one person in a batch.
 TEMPERATURE = 0.1
 WARM_UP = 60  # Steps.
 SMALL = 1000  # A target of fewer sequences takes as many steps as one of this size.
-# The ranges of a bag's centre and half-axes.
-_BAG_LOW, _BAG_HIGH = np.array([[-0.13, 0.3, 0.04, 0.06], [0.13, 0.58, 0.09, 0.12]], np.float32)
 
 
 class FastRecipe(Recipe):
     coats, bags = 0.3, 0.2  # The share of clips that get each.
+    retreat = 0.2
     view_weight, least_trust = 1.0, 0.15
     _graph: tuple[int, np.ndarray] | None = None
 
@@ -69,12 +69,8 @@ class FastRecipe(Recipe):
             strangers,
             self.train.views.numpy()[index].astype(np.float32),
         )
-        return Draw(
-            index,
-            rng.integers(self.starts[index]),
-            objective,
-            partial(self._disguise, rng.random((len(index), 7), np.float32)),
-        )
+        start, dice = rng.integers(self.starts[index]), throw_dice(rng, len(index))
+        return Draw(index, start, objective, lambda clips, rows: disguise(clips, dice[rows], self.coats, self.bags))
 
     def _edges(self, stage: int, mined: Mined) -> np.ndarray:
         """Every pair, both ways round, as sorted numbers, and one past the last so that a search always lands."""
@@ -90,25 +86,10 @@ class FastRecipe(Recipe):
     def _losses(
         self, view_weight: float, related: np.ndarray, strangers: np.ndarray, views: np.ndarray, embeddings: Tensor
     ) -> dict[str, Tensor]:
-        positive, negative, angles = map(self._sent, (related, strangers, views))
+        positive, negative, angles = (
+            torch.from_numpy(array).to(embeddings.device, non_blocking=True) for array in (related, strangers, views)
+        )
         return {
             "contrast": part_contrast(embeddings, positive, negative, TEMPERATURE),
             "view": view_weight * view_bias(embeddings, angles, negative),
         }
-
-    def _disguise(self, dice: np.ndarray, clips: Tensor, rows: slice) -> Tensor:
-        """The dice were thrown on the host, so choosing clips does not wait for the device."""
-        from ..method.disguises import with_bag, with_coat  # kornia takes a while to import.
-
-        coat, hem, bag, shape = dice[rows, 0], dice[rows, 1], dice[rows, 2], dice[rows, 3:]
-        for pixels in (1, 2):
-            if len(chosen := np.flatnonzero((coat < self.coats) & ((coat < self.coats / 2) == (pixels == 1)))):
-                at = self._sent(chosen)
-                clips[at] = with_coat(clips[at], self._sent(0.5 + 0.2 * hem[chosen]), pixels)
-        if len(chosen := np.flatnonzero(bag < self.bags)):
-            at = self._sent(chosen)
-            clips[at] = with_bag(clips[at], self._sent(_BAG_LOW + shape[chosen] * (_BAG_HIGH - _BAG_LOW)))
-        return clips
-
-    def _sent(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.encoder.team.device, non_blocking=True)

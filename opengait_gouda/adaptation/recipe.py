@@ -36,6 +36,7 @@ class Recipe(ABC):
     """What to mine and how to learn from it. All of it follows from the seed, so a run can resume anywhere."""
 
     clips_per_pair = 2  # Clips in a batch, for each of batch_triplets.
+    retreat = 0.0  # After the last step, the weights go this share of the way back to the source's.
 
     def __init__(self, settings: Settings, train: Stretches, encoder: Encoder) -> None:
         self.settings, self.train, self.encoder = settings, train, encoder

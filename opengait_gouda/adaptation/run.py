@@ -18,12 +18,12 @@ from torch import Tensor
 from ..config import Settings
 from ..data.prefetch import prefetch
 from ..errors import GoudaError, Stopped
-from ..method.criterion import chance_criterion
 from ..progress import track
 from ..run_folder import BEST, EVIDENCE, SUMMARY, RunFolder
 from . import selection
 from .encoder import Encoder, refuse_non_finite
 from .evidence import examples, sketch
+from .panel import Panel
 from .recipe import Draw, Mined, Recipe
 from .target import Target
 from .together import StopSignals, on_first_rank
@@ -55,7 +55,8 @@ class Adaptation:
         self.team, self.optimizer, self.scaler = self.encoder.team, optimizer, scaler
         self.log, self.plot = log, plot
         self.signals = StopSignals(self.team)
-        self.chance = chance_criterion(target.held_out.views, settings.neighbours, settings.similar_view)
+        self.panel = Panel(target, self.encoder, settings)
+        self.source = self.encoder.weights()
 
         self.iteration = 0
         self.mined: list[Mined] = []
@@ -80,6 +81,7 @@ class Adaptation:
         self.iteration, self.mined, self.stage_ends = iteration, state["mined"], state["stage_ends"]
         self.checks = [selection.Check(**check) for check in state["checks"]]
         self.losses, self.best, self.sketches = state["losses"], state["best"], state["sketches"]
+        self.panel.matches = state["matches"]
         self._began = time.monotonic() - state["seconds"]
         self.log(f"Resuming from iteration {iteration}.")
 
@@ -100,7 +102,7 @@ class Adaptation:
                 self._check()
             self._save(finished=True)
         self.encoder.module.load_state_dict(self.best)
-        self.log(selection.explain(self.checks, self.chance))
+        self.log(selection.explain(self.checks, self.settings.recipe))
 
     def embed(self, batch: Batch) -> Tensor:
         return self.encoder(batch.draw.augment(self.encoder.on_device(batch.frames), batch.rows))
@@ -127,6 +129,8 @@ class Adaptation:
         for name, value in self._terms.items():
             self.losses.setdefault(name, []).append(value)
         begin, end = [0, *self.stage_ends][-2:]
+        if self.recipe.retreat and iteration == end and len(self.mined) == len(self.settings.curriculum):
+            self.encoder.move_toward(self.source, self.recipe.retreat)
         checks = self.settings.checks_per_stage
         due = (iteration - begin) * checks // (end - begin) > (iteration - 1 - begin) * checks // (end - begin)
         if due:
@@ -138,17 +142,17 @@ class Adaptation:
             raise Stopped(stop)
 
     def summary(self, finished: bool) -> dict[str, Any]:
-        source, best = self.checks[0], selection.choose(self.checks, self.chance)
-        eligible = selection.eligible(self.checks, self.chance)
+        source, best = self.checks[0], selection.choose(self.checks, self.settings.recipe)
+        eligible = selection.eligible(self.checks)
         return {
             "recipe": self.settings.recipe,
             "finished": finished,
             "seconds": round(time.monotonic() - self._began, 1),
             "iterations": self.iteration,
             "selected_iteration": best.iteration,
-            "reason": selection.explain(self.checks, self.chance),
-            "view_biased": selection.view_biased(source, self.chance),
-            "sc": {"direct": source.sc, "adapted": best.sc, "chance": self.chance},
+            "reason": selection.explain(self.checks, self.settings.recipe),
+            "view_biased": selection.view_biased(source),
+            "sc": {"direct": source.sc, "adapted": best.sc, "chance": self.panel.chance},
             "target": self.target.counts,
             "stages": [{"mined": len(m["anchor"]), "end": end} for m, end in zip(self.mined, self.stage_ends)],
             "checks": [{**asdict(c), "eligible": c in eligible} for c in self.checks],
@@ -193,21 +197,20 @@ class Adaptation:
                 yield batch
 
     def _check(self) -> None:
-        check, embeddings = selection.measure(self.iteration, self.target.held_out, self.encoder, self.settings)
+        check, embeddings = self.panel.measure(self.iteration)
         self.checks.append(check)
         source = self.checks[0]
-        if selection.choose(self.checks, self.chance) is check:
+        if selection.choose(self.checks, self.settings.recipe) is check:
             self.best = self.encoder.weights()
             self.sketches["adapted"] = sketch(embeddings)
             self.sketches.setdefault("direct", self.sketches["adapted"])
-        passed = "" if check in selection.eligible(self.checks, self.chance) else " (not eligible)"
-        self.log(
-            "Iteration {iteration}: SC {sc:.3f}, identity {identity:.3f}, variety {variety:.1f}".format(**asdict(check))
-            + passed
-        )
-        if check is source and not selection.view_biased(source, self.chance):
-            self.log(selection.explain(self.checks, self.chance))
-        self.plot({"sc": check.sc, "identity": check.identity, "variety": check.variety})
+        scalars = {name: getattr(check, name) for name in ("sc", "identity", "recall", "variety")}
+        line = "SC {sc:.3f}, identity {identity:.3f}, recall {recall:.3f}, variety {variety:.1f}".format(**scalars)
+        passed = "" if check in selection.eligible(self.checks) else " (not eligible)"
+        self.log(f"Iteration {self.iteration}: {line}{passed}")
+        if check is source and not selection.view_biased(source):
+            self.log(selection.explain(self.checks, self.settings.recipe))
+        self.plot(scalars)
 
     def _save(self, finished: bool = False) -> None:
         on_first_rank(self.team, lambda: self._write(finished))
@@ -224,6 +227,7 @@ class Adaptation:
             "optimizer": self.optimizer.state_dict(),
             "scaler": self.scaler.state_dict() if self.scaler else {},
             "seconds": summary["seconds"],
+            "matches": self.panel.matches,
             "checks": [asdict(check) for check in self.checks],
             **{
                 name: getattr(self, name) for name in ("iteration", "mined", "stage_ends", "losses", "best", "sketches")

@@ -38,6 +38,14 @@ class Stretches:
     def names(self) -> list[str]:
         return [self.sequences.names[origin] for origin in self.origin]
 
+    def topped_up(self, others: Stretches, count: int) -> Stretches:
+        """These, then as many of the others as make `count`."""
+        more = slice(max(0, count - len(self)))
+        origin, start, length = (
+            np.concatenate([getattr(self, name), getattr(others, name)[more]]) for name in ("origin", "start", "length")
+        )
+        return Stretches(self.sequences, origin, start, length, torch.cat([self.views, others.views[more]]))
+
     def halves(self) -> tuple[Stretches, Stretches]:
         """Disjoint first and second halves. A single frame stands for both."""
         half = self.length // 2

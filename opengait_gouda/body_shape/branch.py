@@ -12,6 +12,7 @@ from .distillation import Distillation
 _RECURRENT = {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}
 _CHANNELS = (1, 16, 32, 32, 64)
 _FEATURES = 128
+_MEMORY = 0.99  # The share of the read-out's evidence that outlasts a step.
 
 
 def temporal_shift(maps: Tensor, share: float) -> Tensor:
@@ -34,7 +35,8 @@ class ShapeBranch(nn.Module):
         self.per_frame = nn.Sequential(
             nn.AdaptiveAvgPool2d((8, 3)),
             nn.Flatten(),
-            nn.Linear(_CHANNELS[-1] * 24, _FEATURES),
+            nn.Linear(_CHANNELS[-1] * 24, _FEATURES, bias=False),
+            nn.BatchNorm1d(_FEATURES),
             nn.ReLU(inplace=True),
         )
         if block.fusion in _RECURRENT:
@@ -42,10 +44,12 @@ class ShapeBranch(nn.Module):
         self.to_shape = nn.Linear(_FEATURES, block.betas)
         self.to_part = nn.Linear(block.betas, part_channels)
         self.distillation = Distillation(block.distillation, block.betas)
-        # CRD, RKD and NST fix the shape vector only up to a linear map. This learns the way back to betas.
-        self.to_betas = nn.Linear(block.betas, block.betas)
+        # CRD, RKD and NST fix the shape vector only up to a linear map. This is the way back to betas.
+        self.to_betas = nn.Linear(block.betas, block.betas).requires_grad_(False)
+        self.moments: Tensor
         self.mean: Tensor
         self.spread: Tensor
+        self.register_buffer("moments", torch.zeros(block.betas + 1, 2 * block.betas + 1).double(), persistent=False)
         self.register_buffer("mean", torch.zeros(block.betas))
         self.register_buffer("spread", torch.ones(block.betas))
 
@@ -67,13 +71,25 @@ class ShapeBranch(nn.Module):
     def betas(self, shape: Tensor) -> Tensor:
         return self.to_betas(shape).float() * self.spread + self.mean
 
-    def losses(self, shape: Tensor, priors: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """Distillation, and the read-out's error, which trains the read-out alone. Every row has a prior."""
+    def learn(self, shape: Tensor, priors: Tensor, labels: Tensor) -> Tensor:
+        """Refit the read-out, and return the distillation loss. Every row has a prior."""
         if not len(shape):
-            return shape.sum(), shape.sum()
+            return shape.sum()
         with torch.autocast(shape.device.type, enabled=False):
             shape, teacher = shape.float(), (priors - self.mean) / self.spread
-            return self.distillation(shape, teacher, labels), F.mse_loss(self.to_betas(shape.detach()), teacher)
+            self._fit_read_out(shape, teacher)
+            return self.distillation(shape, teacher, labels)
+
+    @torch.no_grad()
+    def _fit_read_out(self, shape: Tensor, teacher: Tensor) -> None:
+        """Least squares over recent batches. Gradient descent lags far behind a vector whose scale is free."""
+        given = F.pad(shape.nan_to_num(0, 0, 0), [0, 1], value=1).double()
+        self.moments.mul_(_MEMORY).add_(given.T @ torch.cat([given, teacher], 1))
+        gram, wanted = self.moments.split([given.shape[1], teacher.shape[1]], 1)
+        ridge = F.pad(torch.ones_like(shape[0]), [0, 1]).diag()
+        solution = torch.linalg.solve_ex(gram + ridge, wanted).result
+        self.to_betas.weight.copy_(solution[:-1].T)
+        self.to_betas.bias.copy_(solution[-1])
 
     def _fuse(self, frames: Tensor) -> Tensor:
         if self.fusion in _RECURRENT:

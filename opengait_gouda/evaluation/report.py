@@ -61,7 +61,7 @@ def verdict(summary: dict[str, Any]) -> list[tuple[str, str]]:
         return [bias, ("Adaptation did not help, so best.pt is the source model.", summary["reason"])]
     if "rank1" not in summary:
         unscored = ' Whether recognition improved takes labelled subjects and "gouda evaluate".'
-        return [bias, ("Adaptation reduced the view bias.", summary["reason"] + unscored)]
+        return [bias, ("Adaptation passed its checks, which use no labels.", summary["reason"] + unscored)]
     low, high = summary["gain_interval"]
     answer = (
         "Adaptation helped."

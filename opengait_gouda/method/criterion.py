@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from .angles import view_gap
+from .angles import view_bins, view_gap
+from .matches import Pairs
 from .similarity import TILE, checked, dot, unit_rows, without_views
 from .team import Team
 
@@ -68,6 +71,28 @@ def half_retrieval(first: Tensor, second: Tensor, views: Tensor, similar_view: f
         wins = ((similarity.diagonal(start)[:, None] - similarity).sign() + 1) / 2
         shares[block] = (wins * rivals).sum(1) / rivals.sum(1)
     return team.sum(shares).cpu()
+
+
+def match_recall(probes: Sequence[Tensor], gallery: Tensor, views: Tensor, matches: Pairs, team: Team) -> float:
+    """Cross-view Rank-1, with matches for labels, over several embeddings of the probes.
+
+    A sequence is sought in each other view bin where it has a match. A match, or a match's match, is a hit.
+    """
+    anchor, positive = torch.cat([matches.anchor, matches.positive]), torch.cat([matches.positive, matches.anchor])
+    known: list[set[int]] = [{at} for at in range(len(views))]
+    for one, other in zip(anchor.tolist(), positive.tolist()):
+        known[one].add(other)
+    bins, hits, tries = view_bins(views), 0, 0
+    for number in team.share(bins.unique().tolist()):
+        members = (bins == number).nonzero()[:, 0]
+        rows = unit_rows(gallery[members]).to(team.device)
+        for sought in anchor[(bins[positive] == number) & (bins[anchor] != number)].unique().split(TILE):
+            for embeddings in probes:
+                found = members[dot(unit_rows(embeddings[sought]).to(team.device), rows).argmax(1).cpu()]
+                hits += sum(not known[a].isdisjoint(known[b]) for a, b in zip(sought.tolist(), found.tolist()))
+                tries += len(sought)
+    hits, tries = team.sum(torch.tensor([hits, tries])).tolist()
+    return hits / max(tries, 1)
 
 
 def variety(embeddings: Tensor, views: Tensor) -> float:

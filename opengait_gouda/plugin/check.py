@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from ..adaptation.encoder import Encoder
+from ..adaptation.panel import Panel
 from ..adaptation.setup import RECIPES, run_identity
 from ..adaptation.target import Target, describe_target, make_target
 from ..data.sequences import CACHE_BYTES, Sequences, survey
@@ -152,10 +153,12 @@ def _cost(job: Job, target: Target, encoder: Encoder) -> dict[str, Any]:
     comparing = _seconds(lambda: dot(rows, rows), device) / TILE**2
 
     step_frames = recipe.clips_per_pair * settings.batch_triplets * settings.clip_frames
-    train_frames, held_frames = (
-        int(np.minimum(part.length, settings.embed_frames).sum()) for part in (train, target.held_out)
+    panel = Panel(target, encoder, settings)
+    train_frames, panel_frames = (
+        int(np.minimum(part.length, settings.embed_frames).sum()) for part in (train, panel.stretches)
     )
-    embedded = stages * train_frames + 2 * held_frames * (1 + stages * settings.checks_per_stage)
+    check_frames = panel_frames + 4 * len(panel.stretches) * panel.half_clips.frames
+    embedded = stages * train_frames + check_frames * (1 + max(1, stages * settings.checks_per_stage))
     weights = sum(value.numel() * value.element_size() for value in job.source_weights.values())
     cache = min(CACHE_BYTES, int(train.length.sum()) * size[0] * size[1])
     memory = (

@@ -33,13 +33,10 @@ def launch(
     """The run's summary or scores. If it fails, it has said why, and this process exits."""
     root, config = find_checkout(opengait), config.absolute()
     require_hook()
-    with tempfile.TemporaryDirectory() as scratch, socket.socket() as probe:
+    with tempfile.TemporaryDirectory() as scratch:
         reply = Path(scratch, "reply.json")
         request = Request(overrides, os.getcwd(), protocol, str(export.absolute()) if export else None, str(reply))
         read_config(config, request)  # A typing mistake need not wait for OpenGait to start.
-        probe.bind(("127.0.0.1", 0))
-        place = ["--master_addr", "127.0.0.1", "--master_port", str(probe.getsockname()[1])]
-        probe.close()
         count = processes or max(1, torch.cuda.device_count())
         os.environ.update(request.environment())
         os.environ.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // count)))
@@ -54,7 +51,7 @@ def launch(
             *(["--iter", str(iteration)] if iteration else []),
         ]
         try:
-            torchrun.main([*place, "--nproc_per_node", str(count), MAIN, *arguments])
+            torchrun.main([*loopback(), "--nproc_per_node", str(count), MAIN, *arguments])
         except SignalException as stop:
             raise SystemExit(128 + stop.sigval) from None
         except ChildFailedError as failure:
@@ -64,3 +61,10 @@ def launch(
             )
             raise SystemExit(killed if first.exitcode < 0 else first.exitcode) from None
         return json.loads(reply.read_bytes()) if reply.exists() else {}
+
+
+def loopback() -> list[str]:
+    """torchrun's options for a free port on this machine alone."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return ["--master_addr", "127.0.0.1", "--master_port", str(probe.getsockname()[1])]

@@ -68,11 +68,9 @@ def with_shape_branch(base: Any, block: BodyShapeBlock, config: Path) -> type:
                     for label, kind, view in zip(labels.tolist(), kinds, views)
                 ]
                 known = [at for at, name in enumerate(names) if name in self.priors]
-                priors = torch.from_numpy(np.array([self.priors[names[at]] for at in known], np.float32)).to(
-                    shape.device
-                )
-                distillation, read_out = self.shape_branch.losses(shape[known], priors, labels[known])
-                result["training_feat"].update(shape_distillation=block.weight * distillation, shape_read_out=read_out)
+                priors = torch.from_numpy(np.array([self.priors[names[at]] for at in known], np.float32))
+                loss = self.shape_branch.learn(shape[known], priors.to(shape.device), labels[known])
+                result["training_feat"]["shape_distillation"] = block.weight * loss
             return result
 
         def inference(self, rank: int) -> Any:

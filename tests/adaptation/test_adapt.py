@@ -1,6 +1,7 @@
 import json
 import math
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from torch import nn
 
 from opengait_gouda import GoudaError, adapt
 from opengait_gouda.adaptation.encoder import Encoder
+from opengait_gouda.adaptation.fast import FastRecipe
 from opengait_gouda.adaptation.recipe import PaperRecipe
 from opengait_gouda.adaptation.selection import Check, choose, explain
 from opengait_gouda.adaptation.target import whole
@@ -128,14 +130,32 @@ def test_the_model_comes_back_selected_and_otherwise_as_it_was(tmp_path):
     assert torch.equal(last_weights(tmp_path)["layers.1.running_mean"], torch.zeros(4))
 
 
-def test_selection_passes_over_a_destroyed_model():
-    source, good, destroyed = Check(0, 4, 0.1, 0.95, 10), Check(10, 2, 0.1, 0.95, 9), Check(20, 0.5, 0.1, 0.6, 10)
-    crude = Check(30, 1, 0.1, 0.95, 5)
-    assert choose([source, good, destroyed, crude], chance=0.5) is good
-    assert choose([source, destroyed], chance=0.5) is source
-    later = Check(40, 1.5, 0.1, 0.95, 8)  # A loss of variety that passes only if it came gradually.
-    assert choose([source, good, later], chance=0.5) is later and choose([source, later], chance=0.5) is source
-    assert "failed the identity check" in explain([source, destroyed], 0.5)
+@pytest.mark.parametrize("recipe", ["paper", "fast"])
+@pytest.mark.parametrize(
+    ("lost", "finding"),
+    [({"identity": 0.9}, "other half"), ({"recall": 0.68}, "bags and coats"), ({"variety": 5}, "variety fell")],
+)
+def test_selection_passes_over_a_damaged_model(recipe, lost, finding):
+    source = Check(0, sc=4, bias=20, identity=0.95, recall=0.7, variety=10)
+    good = replace(source, iteration=10, sc=2, recall=0.8, variety=7)
+    damaged = replace(good, **{"iteration": 20, "sc": 0.5, "recall": 0.9, **lost})
+    assert choose([source, good, damaged], recipe) is good and choose([source, damaged], recipe) is source
+    assert "failed the identity check" in explain([source, damaged], recipe)
+    assert finding in explain([source, good, damaged], recipe)
+
+
+def test_the_paper_chooses_by_sc_and_the_fast_recipe_by_recall():
+    source = Check(0, sc=3, bias=20, identity=0.95, recall=0.7, variety=10)
+    checks = [source, replace(source, iteration=1, sc=2), replace(source, iteration=2, sc=4, recall=0.8)]
+    assert [choose(checks, recipe).iteration for recipe in ("paper", "fast")] == [1, 2]
+
+
+def test_the_fast_recipe_ends_a_fifth_of_the_way_back_to_the_source(tmp_path):
+    for name, recipe in (("ours", FastRecipe), ("plain", type("Plain", (FastRecipe,), {"retreat": 0}))):
+        adapt(Tiny(), **in_memory(), output=tmp_path / name, recipe_class=recipe, **QUICK_FAST)
+    ours, plain = (last_weights(tmp_path / name)["head.weight"] - Tiny().head.weight for name in ("ours", "plain"))
+    assert plain.abs().max() > 1e-5
+    torch.testing.assert_close(ours, 0.8 * plain, atol=1e-7, rtol=0)
 
 
 @RECIPES

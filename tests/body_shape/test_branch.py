@@ -67,8 +67,17 @@ def test_nst_on_paper():
 def test_any_number_of_priors_in_a_batch_gives_finite_gradients(kind, covered):
     branch = ShapeBranch(BodyShapeBlock(distillation=kind), 8)
     shape = branch(torch.rand(4, 2, 64, 44))[:covered]
-    sum(branch.losses(shape, torch.ones(covered, 10), torch.arange(covered))).backward()
+    branch.learn(shape, torch.ones(covered, 10), torch.arange(covered)).backward()
     assert branch.to_shape.weight.grad.isfinite().all()
+
+
+def test_the_read_out_recovers_betas_from_any_linear_image_of_them():
+    branch, mixing = ShapeBranch(BodyShapeBlock(), 8), 5 * torch.randn(10, 10, generator=torch.manual_seed(0))
+    branch.mean += 2
+    for betas in torch.randn(30, 16, 10):
+        branch.learn(betas @ mixing + 10, betas, torch.arange(16))
+    unseen = torch.randn(5, 10)
+    torch.testing.assert_close(branch.betas(unseen @ mixing + 10), unseen, atol=0.05, rtol=0)
 
 
 def test_three_forms_of_priors_read_the_same(tmp_path):

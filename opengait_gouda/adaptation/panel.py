@@ -1,0 +1,54 @@
+"""Measuring a checkpoint on the held-out subjects, without their identities."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+from torch import Tensor
+
+from ..config import Settings
+from ..data.clips import Clips
+from ..method.criterion import chance_criterion, half_retrieval, match_recall, similar_neighbours, variety
+from ..method.disguises import disguise, throw_dice
+from ..method.matches import Pairs, match_sequences
+from .encoder import Encoder
+from .selection import Check
+from .target import Target
+
+LEAST = 512
+
+
+class Panel:
+    """The held-out sequences. Where they are too few to show damage, training sequences join them, except in SC."""
+
+    def __init__(self, target: Target, encoder: Encoder, settings: Settings) -> None:
+        self.encoder, self.settings, self.held_out = encoder, settings, len(target.held_out)
+        self.stretches = target.held_out.topped_up(target.train, LEAST)
+        self.chance, self._chance_of_all = (
+            chance_criterion(part.views, settings.neighbours, settings.similar_view)
+            for part in (target.held_out, self.stretches)
+        )
+        self.half_clips = Clips(max(1, min(settings.embed_frames // 2, settings.clip_frames)), settings.frame_step)
+        self.matches: dict[str, Tensor] = {}  # Found once, by the source model.
+
+    def measure(self, iteration: int) -> tuple[Check, Tensor]:
+        """The check, and the embeddings that SC was measured on."""
+        s, team, views, held = self.settings, self.encoder.team, self.stretches.views, slice(self.held_out)
+        embeddings = self.encoder.embed(self.stretches, Clips(s.embed_frames, s.frame_step), "Measuring SC")
+        counts = similar_neighbours(embeddings, views, s.neighbours, s.similar_view, team)
+        bias = (counts.mean() - self._chance_of_all) * len(counts) ** 0.5 / counts.std().clamp(min=1e-3)
+        if self.held_out < len(views):
+            counts = similar_neighbours(embeddings[held], views[held], s.neighbours, s.similar_view, team)
+        self.matches = self.matches or vars(match_sequences(embeddings, views, s.cross_view, team))
+
+        first, second = self.stretches.halves()
+        embed = partial(self.encoder.embed, clips=self.half_clips, description="Checking identity")
+        dice = throw_dice(np.random.default_rng(0), len(views))
+        gallery, plain = embed(first), embed(second)
+        coated = embed(second, change=lambda frames, index: disguise(frames, dice[index], coats=1, bags=0))
+        laden = embed(second, change=lambda frames, index: disguise(frames, dice[index], coats=0, bags=1))
+        identity = half_retrieval(gallery, plain, views, s.similar_view, team).nanmean().nan_to_num(0.5)
+        recall = match_recall([plain, coated, laden], gallery, views, Pairs(**self.matches), team)
+        spread = team.collect(variety(embeddings, views))[0]  # Ranks must agree to the last bit.
+        return Check(iteration, float(counts.mean()), float(bias), float(identity), recall, spread), embeddings[held]
