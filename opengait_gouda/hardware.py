@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import platform
+from collections.abc import Callable
+from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 
 def best_device() -> torch.device:
@@ -17,6 +20,18 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+
+
+class FastConv3d(TorchFunctionMode):
+    """Send float32 3-D convolutions on a CPU to oneDNN. For a lone clip, torch picks a kernel of a third the speed."""
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.conv3d and len(args) == 7 and torch.backends.mkldnn.is_available():
+            maps, weight, bias, stride, padding, dilation, groups = args
+            plain = all(isinstance(size, tuple) and len(size) == 3 for size in (stride, padding, dilation))
+            if plain and maps.ndim == 5 and maps.dtype == weight.dtype == torch.float32:
+                return torch.mkldnn_convolution(maps, weight, bias, padding, stride, dilation, groups)
+        return func(*args, **kwargs or {})
 
 
 def keep_freed_memory() -> None:

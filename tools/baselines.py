@@ -88,6 +88,7 @@ RECIPES: dict[str, tuple[str, type[Recipe] | None]] = {
     "identities": ("fast", TrueIdentities),
     "without disguises": ("fast", without(coats=0, bags=0)),
     "without view loss": ("fast", without(view_weight=0)),
+    "without retreat": ("fast", without(retreat=0)),
     "without averaging": ("fast", without(match=matching(average=False))),
     "oracle": ("paper", Oracle),
 }

@@ -67,16 +67,18 @@ SUITES: dict[str, dict[str, list[Experiment]]] = {
         "BatchNorm not frozen": [fast("tune", freeze_batch_norm=False)],
         **{
             f"Without {part}": [Experiment(f"without {part}", "tune")]
-            for part in ("disguises", "averaging", "view loss")
+            for part in ("disguises", "averaging", "view loss", "retreat")
         },
     },
     "views": {
         "Fast, silhouettes": [fast(views="silhouettes")],
-        "Small, fast, silhouettes": [fast("small", "silhouettes")],
-        "Small, paper, silhouettes": [paper("small", "silhouettes", **SHORT)],
+        "Paper, silhouettes": [paper(views="silhouettes")],
     },
     "sparse": {**both("2 to 4 sequences", "few", count=3), **both("1 sequence", "single")},
-    "strong": both("Strong source", "small", "strong"),
+    "strong": {
+        **both("Strong source", "small", "strong"),
+        "Strong source: without retreat": [Experiment("without retreat", "small", "strong")],
+    },
     "wild": {
         "Direct testing": [Experiment("direct", "wild")],
         "Fast": [fast("wild", "silhouettes")],
@@ -86,12 +88,15 @@ SUITES: dict[str, dict[str, list[Experiment]]] = {
     },
     "harm": {
         "Direct testing": [Experiment("direct", "small")],
-        "Paper, lr x100": seeds(paper("small", lr=100 * PAPER_LR, repeats=0.5, checks_per_stage=1), 2),
-        "Paper, lr x30": [paper("small", lr=30 * PAPER_LR, repeats=0.5, checks_per_stage=1)],
+        **{
+            f"Paper, lr {lr:g}": seeds(paper("small", lr=lr, repeats=repeats, checks_per_stage=1), 2)
+            for lr, repeats in ((1e-2, 0.5), (3e-3, 0.5), (1e-3, 2))
+        },
         "Paper, shuffled views": [paper("small", "shuffled", repeats=0.5, checks_per_stage=1)],
         "Paper, collapsing": [paper("small", lr=1e-2, weight_decay=1e3, repeats=0.5, checks_per_stage=1)],
-        "Fast, lr x100": seeds(fast("small", lr=0.2), 2),
-        "Fast, lr x10": [fast("small", lr=0.02)],
+        "Fast, lr 0.2": seeds(fast("small", lr=0.2), 2),
+        "Fast, lr 0.2, 2 to 4 sequences": [fast("few", lr=0.2)],
+        **{f"Fast, lr {lr:g}": [fast("small", lr=lr)] for lr in (0.06, 0.02)},
         "Fast, shuffled views": seeds(fast("small", "shuffled"), 2),
         "Fast, collapsing": [fast("small", lr=1e-2, weight_decay=1e3)],
     },

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from ..data.clips import Clips
 from ..data.prefetch import prefetch
 from ..errors import GoudaError, some
-from ..hardware import has_bfloat16
+from ..hardware import FastConv3d, has_bfloat16
 from ..method.team import Team
 from ..progress import track
 from .target import Stretches
@@ -35,12 +36,16 @@ class Encoder:
         self.module, self.team, self.workers = module, team, workers
         self.forward = forward or module
         self.bfloat16 = precision == "auto" and has_bfloat16(team.device)
-        # On a CPU, the bfloat16 gradient of a 3-D convolution's weights sometimes comes out as NaN.
-        self.learns_in_float32 = team.device.type == "cpu" and any(isinstance(m, nn.Conv3d) for m in module.modules())
+        self.cpu_conv3d = team.device.type == "cpu" and any(isinstance(m, nn.Conv3d) for m in module.modules())
 
     def __call__(self, clips: Tensor) -> Tensor:
-        reduced = self.bfloat16 and not (self.learns_in_float32 and torch.is_grad_enabled())
-        with torch.autocast(self.team.device.type, torch.bfloat16) if reduced else nullcontext():
+        mode: AbstractContextManager[Any] = nullcontext()
+        # On a CPU, the bfloat16 gradient of a 3-D convolution's weights sometimes comes out as NaN.
+        if self.bfloat16 and not (self.cpu_conv3d and torch.is_grad_enabled()):
+            mode = torch.autocast(self.team.device.type, torch.bfloat16)
+        elif self.cpu_conv3d and not torch.is_grad_enabled():
+            mode = FastConv3d()
+        with mode:
             return self.forward(clips).float().contiguous()
 
     def stack(self, clips: list[np.ndarray]) -> Tensor:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-IDENTITY_LOSS, RECALL_LOSS = 0.03, 0.01  # The most that a checkpoint may lose. See docs/method.md.
-VARIETY_KEPT = 0.6
+# See docs/method.md for how these were set.
+IDENTITY_LOSS, RECALL_LOSS, VARIETY_KEPT = 0.03, 0.01, 0.6
+FEWER_MISSES = 0.08  # Recall flatters a checkpoint by about this much.
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,10 @@ def damage(check: Check, source: Check) -> list[str]:
 
 
 def eligible(checks: list[Check]) -> list[Check]:
-    """The source, which comes first, and the checkpoints that are not damaged."""
-    source = checks[0]
-    return [check for check in checks if not damage(check, source)] if view_biased(source) else [source]
+    """The source, which comes first, and the undamaged checkpoints that recall clearly more than it does."""
+    source, *later = checks
+    least = source.recall + FEWER_MISSES * (1 - source.recall)
+    return [source, *(c for c in later if view_biased(source) and c.recall >= least and not damage(c, source))]
 
 
 def choose(checks: list[Check], recipe: str) -> Check:
@@ -64,8 +66,11 @@ def explain(checks: list[Check], recipe: str) -> str:
             f" {len(failed)} of {len(checks) - 1} checkpoints failed the identity check. At iteration "
             f"{failed[-1].iteration}, {', and '.join(damage(failed[-1], source))}. A lower lr may help."
         )
-    if best is source and recipe == "fast":
-        return f"The source model is kept: no eligible checkpoint recalls more matches than it does.{harm}"
+    if best is source and (recipe == "fast" or len(eligible(checks)) == 1):
+        return (
+            "The source model is kept: no undamaged checkpoint recalls clearly more matches across views, bags and "
+            f"coats than its {source.recall:.3f}.{harm}"
+        )
     if best is source:
         advice = harm or " With few held-out subjects SC is noisy; a larger holdout steadies it."
         return f"The source model is kept: no eligible checkpoint has a lower SC than its {source.sc:.2f}.{advice}"

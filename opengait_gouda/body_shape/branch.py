@@ -68,6 +68,7 @@ class ShapeBranch(nn.Module):
         """The backbone's parts [n, c, p], and the shape as one more."""
         return torch.cat([embeddings, self.to_part(shape)[..., None].to(embeddings.dtype)], dim=2)
 
+    @torch.no_grad()
     def betas(self, shape: Tensor) -> Tensor:
         return self.to_betas(shape).float() * self.spread + self.mean
 

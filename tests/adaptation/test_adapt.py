@@ -146,8 +146,10 @@ def test_selection_passes_over_a_damaged_model(recipe, lost, finding):
 
 def test_the_paper_chooses_by_sc_and_the_fast_recipe_by_recall():
     source = Check(0, sc=3, bias=20, identity=0.95, recall=0.7, variety=10)
-    checks = [source, replace(source, iteration=1, sc=2), replace(source, iteration=2, sc=4, recall=0.8)]
+    later = [(1, 2, 0.75), (2, 4, 0.8), (3, 1, 0.71)]  # The last has the lowest SC, but has gained next to nothing.
+    checks = [source, *(replace(source, iteration=at, sc=sc, recall=recall) for at, sc, recall in later)]
     assert [choose(checks, recipe).iteration for recipe in ("paper", "fast")] == [1, 2]
+    assert "recalls clearly more" in explain(checks[::3], "paper")
 
 
 def test_the_fast_recipe_ends_a_fifth_of_the_way_back_to_the_source(tmp_path):
@@ -256,3 +258,12 @@ def test_3d_convolutions_learn_in_float32_on_a_cpu():
     with encoder.evaluating():
         encoder(torch.rand(1, 3, 8, 8))
     assert seen == [torch.float32, torch.bfloat16]
+
+
+@pytest.mark.parametrize("options", [{"padding": 1}, {"stride": (3, 1, 2), "groups": 2}, {"padding": "same"}])
+def test_3d_convolutions_embed_as_torch_computes_them(options):
+    conv, clips = nn.Conv3d(2, 4, 3, **options), torch.rand(1, 2, 7, 8, 8)
+    encoder = Encoder(conv, Team())
+    encoder.lay_out(channels_last=True)
+    with encoder.evaluating():
+        torch.testing.assert_close(encoder(clips), conv(clips))
