@@ -23,7 +23,7 @@ from .data.sequences import Sequences
 from .errors import GoudaError
 from .evaluation.report import write_report
 from .method.team import Team
-from .run_folder import SUMMARY, RunFolder
+from .run_folder import BEST, SUMMARY, RunFolder
 from .views.estimate import Estimate
 from .views.sources import ViewSource, default_source
 
@@ -92,6 +92,7 @@ def adapt(
                 loss.backward()
                 optimizer.step()
                 run.stepped(run.iteration + 1)
+        model.load_state_dict(folder.load(BEST)["model"])
         if output:
             write_report(folder)
         return folder.read_json(SUMMARY)

@@ -14,7 +14,7 @@ from .data.pickles import read_checkpoint
 from .errors import GoudaError, some
 from .files import MB, read_bytes, write_atomic
 
-FORMAT = 1
+FORMAT = 2
 KEEP = 3
 BEST, SUMMARY, REPORT, IDENTITY = "best.pt", "summary.json", "report.html", "run.json"
 EVIDENCE, SCORES = "evidence.pt", "scores.pt"
@@ -87,7 +87,7 @@ class RunFolder:
 
     def save(self, name: str, content: dict[str, Any]) -> None:
         buffer = io.BytesIO()
-        torch.save({"format": FORMAT, **content}, buffer)
+        torch.save({**content, "format": FORMAT}, buffer)
         write_atomic(self.path / name, buffer.getvalue())
 
     def load(self, name: str) -> dict[str, Any]:
@@ -106,9 +106,9 @@ class RunFolder:
 
     def _current(self, stored: Any, name: str) -> dict[str, Any]:
         found = stored.get("format") if isinstance(stored, dict) else None
-        if found != FORMAT:
+        if found not in range(1, FORMAT + 1):
             raise GoudaError(
-                f"{self.path / name} has format {found}, and this release reads format {FORMAT}. "
+                f"{self.path / name} has format {found}, and this release reads formats 1 to {FORMAT}. "
                 "If a newer opengait-gouda wrote it, upgrade."
             )
         return stored

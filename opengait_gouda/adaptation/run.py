@@ -74,19 +74,26 @@ class Adaptation:
         if iteration is None:
             return
         state = self.folder.load_state(iteration)
+        if state["format"] == 1:  # Its checks lack recall, so the two models that it kept are measured again.
+            self._check()
+            self.iteration = min(iteration, self.folder.read_json(SUMMARY)["selected_iteration"])
+            if self.iteration:
+                self.encoder.module.load_state_dict(state["best"])
+                self._check()
+        else:
+            self.checks = [selection.Check(**check) for check in state["checks"]]
+            self.best, self.sketches, self.panel.matches = state["best"], state["sketches"], state["matches"]
         self.encoder.module.load_state_dict(state["model"])
         self.optimizer.load_state_dict(state["optimizer"])
         if self.scaler and state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
-        self.iteration, self.mined, self.stage_ends = iteration, state["mined"], state["stage_ends"]
-        self.checks = [selection.Check(**check) for check in state["checks"]]
-        self.losses, self.best, self.sketches = state["losses"], state["best"], state["sketches"]
-        self.panel.matches = state["matches"]
+        self.iteration, self.losses = iteration, state["losses"]
+        self.mined, self.stage_ends = state["mined"], state["stage_ends"]
         self._began = time.monotonic() - state["seconds"]
         self.log(f"Resuming from iteration {iteration}.")
 
     def batches(self) -> Generator[Batch, None, None]:
-        """Mine each stage when it is reached. At the end, the model has the selected weights."""
+        """Mine each stage when it is reached."""
         self.encoder.train(self.settings.freeze_batch_norm)
         with self.signals.caught():
             if not self.checks:
@@ -101,7 +108,6 @@ class Adaptation:
             if self.checks[-1].iteration < self.iteration:
                 self._check()
             self._save(finished=True)
-        self.encoder.module.load_state_dict(self.best)
         self.log(selection.explain(self.checks, self.settings.recipe))
 
     def embed(self, batch: Batch) -> Tensor:

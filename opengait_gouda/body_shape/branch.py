@@ -22,6 +22,14 @@ def temporal_shift(maps: Tensor, share: float) -> Tensor:
     return torch.cat([F.pad(ahead[:, 1:], [0] * 7 + [1]), F.pad(behind[:, :-1], [0] * 6 + [1, 0]), own], dim=2)
 
 
+def upgrade(weights: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Version 0.1 had a bias where the BatchNorm is. Give such weights a BatchNorm that does the same, in place."""
+    if (bias := weights.pop(f"{prefix}per_frame.2.bias", None)) is not None:
+        norm = nn.BatchNorm1d(len(bias))
+        same = {**norm.state_dict(), "running_mean": -bias, "running_var": torch.full_like(bias, 1 - norm.eps)}
+        weights.update({f"{prefix}per_frame.3.{name}": value for name, value in same.items()})
+
+
 class ShapeBranch(nn.Module):
     def __init__(self, block: BodyShapeBlock, part_channels: int) -> None:
         super().__init__()
@@ -52,6 +60,7 @@ class ShapeBranch(nn.Module):
         self.register_buffer("moments", torch.zeros(block.betas + 1, 2 * block.betas + 1).double(), persistent=False)
         self.register_buffer("mean", torch.zeros(block.betas))
         self.register_buffer("spread", torch.ones(block.betas))
+        self._register_load_state_dict_pre_hook(upgrade)
 
     def forward(self, clips: Tensor, lengths: list[int] | None = None) -> Tensor:
         """[n, t, h, w] to [n, betas]. With `lengths`, the clips are packed end to end in one row."""

@@ -92,7 +92,7 @@ def match_recall(probes: Sequence[Tensor], gallery: Tensor, views: Tensor, match
                 hits += sum(not known[a].isdisjoint(known[b]) for a, b in zip(sought.tolist(), found.tolist()))
                 tries += len(sought)
     hits, tries = team.sum(torch.tensor([hits, tries])).tolist()
-    return hits / max(tries, 1)
+    return hits / tries if tries else 1.0
 
 
 def variety(embeddings: Tensor, views: Tensor) -> float:

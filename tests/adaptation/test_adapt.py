@@ -267,3 +267,18 @@ def test_3d_convolutions_embed_as_torch_computes_them(options):
     encoder.lay_out(channels_last=True)
     with encoder.evaluating():
         torch.testing.assert_close(encoder(clips), conv(clips))
+
+
+def test_a_run_folder_of_format_1_resumes(tmp_path):
+    adapt(Tiny(), **in_memory(), output=tmp_path, **QUICK)
+    undisturbed, (*_, earlier, last) = last_weights(tmp_path), sorted(tmp_path.glob("checkpoints/*"))
+    last.unlink()
+    state = {name: value for name, value in torch.load(earlier).items() if name != "matches"}
+    checks = [{"iteration": c["iteration"], "sc": c["sc"], "sc_error": 0.1, "identity": 1} for c in state["checks"]]
+    torch.save({**state, "format": 1, "checks": checks}, earlier)
+    for name, changes in (("run.json", {}), ("summary.json", {"finished": False, "checks": checks})):
+        stored = json.loads((tmp_path / name).read_text())
+        (tmp_path / name).write_text(json.dumps({**stored, **changes, "format": 1}))
+    summary = adapt(Tiny(), **in_memory(), output=tmp_path, **QUICK)
+    assert summary["finished"] and summary["checks"][0]["recall"] > 0
+    assert same_weights(last_weights(tmp_path), undisturbed)

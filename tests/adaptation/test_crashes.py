@@ -118,13 +118,13 @@ def test_a_changed_run_is_refused_with_the_difference(tmp_path):
 def test_a_folder_in_use_or_not_ours_or_newer_is_refused(tmp_path):
     holder = RunFolder(tmp_path / "busy")
     holder.claim()
-    for name, file, content in (("theirs", "best.pt", "precious"), ("newer", "run.json", '{"format": 2}')):
+    for name, file, content in (("theirs", "best.pt", "precious"), ("newer", "run.json", '{"format": 99}')):
         (tmp_path / name).mkdir()
         (tmp_path / name / file).write_text(content)
     for name, message in (
         ("busy", "Another process"),
         ("theirs", "from something else"),
-        ("newer", "has format 2"),
+        ("newer", "has format 99"),
     ):
         with pytest.raises(GoudaError, match=message):
             adapt(Tiny(), **in_memory(), output=tmp_path / name, **QUICK)

@@ -80,6 +80,14 @@ def test_the_read_out_recovers_betas_from_any_linear_image_of_them():
     torch.testing.assert_close(branch.betas(unseen @ mixing + 10), unseen, atol=0.05, rtol=0)
 
 
+def test_weights_of_version_0_1_give_the_same_shapes():
+    old, new, clips = (*(ShapeBranch(BodyShapeBlock(), 8) for _ in range(2)), torch.rand(2, 3, 64, 44))
+    old.per_frame[2].bias = torch.nn.Parameter(torch.randn(128))
+    del old.per_frame[3]
+    new.load_state_dict(old.state_dict())
+    torch.testing.assert_close(new.eval()(clips), old.eval()(clips))
+
+
 def test_three_forms_of_priors_read_the_same(tmp_path):
     betas = np.arange(10, dtype=np.float32) / 4
     write_betas(tmp_path / "table.csv", ["001/nm-01/090"], betas[None])

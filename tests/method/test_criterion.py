@@ -56,7 +56,9 @@ def test_match_recall_is_cross_view_rank_1_by_the_matches():
     # All tie, so each search finds its bin's first: right for 1 and 4, wrong for 0 and 2.
     assert criterion.match_recall([by_view], by_view, views, matches, Team()) == 0.5
     assert criterion.match_recall([people, 1 - people], people, views, matches, Team()) == 0.5
-    assert criterion.match_recall([people], people, views, Pairs(*torch.zeros(2, 0).long()), Team()) == 0
+    assert (
+        criterion.match_recall([people], people, views, Pairs(*torch.zeros(2, 0).long()), Team()) == 1
+    )  # Nothing to miss.
 
 
 def test_variety_counts_directions_and_ignores_views():
