@@ -4,10 +4,12 @@ import pytest
 import torch
 
 from opengait_gouda import adapt, select_triplets, stopping_criterion
+from opengait_gouda.evaluation import metrics
+from opengait_gouda.evaluation.protocols import make_protocol
 from opengait_gouda.method.matches import match_sequences
 from opengait_gouda.method.team import Team
 
-from .fixtures import QUICK, QUICK_FAST, Tiny, in_memory, last_weights, same_weights
+from .fixtures import QUICK, QUICK_FAST, Tiny, in_memory, last_weights, same_weights, walks
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -23,6 +25,13 @@ def test_mining_and_sc_equal_the_cpus():
     )
     counts = [len(match_sequences(embeddings, views, 20, Team(device=torch.device(d))).anchor) for d in ("cpu", "cuda")]
     assert counts[1] == pytest.approx(counts[0], rel=0.01)
+
+
+def test_scores_equal_the_cpus(monkeypatch):
+    protocol, embeddings = make_protocol(list(walks()), list), torch.randn(len(walks()), 8, 2)
+    on_gpu = metrics.mean_figures(metrics.retrieve(embeddings, protocol))
+    monkeypatch.setattr(metrics, "best_device", lambda: torch.device("cpu"))
+    assert on_gpu == pytest.approx(metrics.mean_figures(metrics.retrieve(embeddings, protocol)))
 
 
 @pytest.mark.parametrize("precision", ["auto", "float32"])

@@ -29,7 +29,7 @@ MAX_FRAMES = 100_000
 class Sequences:
     """Named sequences, each read on demand as uint8 [t, height, width].
 
-    An item is an `Entry` on disk or an array in memory. With no `width`, frames are cut to 44/64 of their height.
+    An item is an `Entry` on disk or an array in memory. With no `width`, it is that of OpenGait's cut square.
     """
 
     def __init__(
@@ -43,7 +43,7 @@ class Sequences:
     ) -> None:
         self.items = items
         self.names = names or [item.name if isinstance(item, Entry) else str(at) for at, item in enumerate(items)]
-        self.height, self.width = height, width or height * WIDTH // HEIGHT
+        self.height, self.width = height, width or height - height // HEIGHT * (HEIGHT - WIDTH)
         self.data_in_use = data_in_use
         self._cache: dict[int, np.ndarray] = {}
         self._room = CACHE_BYTES if cache else 0
@@ -122,7 +122,7 @@ def _read_masks(entry: Entry, height: int) -> np.ndarray:
 def _read_mask(path: str) -> np.ndarray:
     try:
         with Image.open(path, formats=("PNG", "JPEG", "BMP", "TIFF", "PPM")) as image:
-            mask, lossy = np.asarray(image.convert("L")), image.format == "JPEG"
+            mask, lossy = np.asarray(image if image.mode == "L" else image.convert("L")), image.format == "JPEG"
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise GoudaError(f"{path} is not a readable image: {error}. Make it again, or remove it.") from error
     if lossy:  # Compression leaves faint pixels around the body, which would count toward its height.

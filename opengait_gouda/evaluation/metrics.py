@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..errors import GoudaError
+from ..hardware import best_device
 from ..method.angles import view_gap
 from ..method.similarity import TILE, dot, unit_rows
 from .protocols import CROSS_VIEW, Protocol
@@ -60,22 +61,24 @@ def retrieve(embeddings: Tensor, protocol: Protocol) -> dict[str, Retrievals]:
 
 def look_up(rows: Tensor, protocol: Protocol, probes: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
     """The first six columns of `Retrievals`, with one gallery for each value of `groups`."""
-    subjects, views = torch.from_numpy(protocol.subjects), torch.from_numpy(protocol.views)
-    columns = []
+    device, columns = best_device(), []
+    subjects, views = torch.as_tensor(protocol.subjects, device=device), torch.as_tensor(protocol.views, device=device)
     for group in np.unique(groups[protocol.gallery & np.isfinite(groups)]):
-        gallery = torch.from_numpy(np.flatnonzero(protocol.gallery & (groups == group)))
-        gallery_rows = rows[gallery]
-        for probe in torch.from_numpy(np.flatnonzero(probes)).split(TILE):
+        members = torch.from_numpy(np.flatnonzero(protocol.gallery & (groups == group)))
+        gallery, gallery_rows = members.to(device), rows[members].to(device)
+        for some in torch.from_numpy(np.flatnonzero(probes)).split(TILE):
+            probe, similarity = some.to(device), dot(rows[some].to(device), gallery_rows)
             barred = probe[:, None] == gallery
             if protocol.name == "cross-view":
                 barred |= view_gap(views[probe, None], views[gallery]) <= CROSS_VIEW
-            order = dot(rows[probe], gallery_rows).masked_fill_(barred, -2).argsort(dim=1, descending=True, stable=True)
+            order = similarity.masked_fill_(barred, -2).argsort(dim=1, descending=True, stable=True)
             hits = ((subjects[probe, None] == subjects[gallery]) & ~barred).gather(1, order)
-            first, places = hits.byte().argmax(1), torch.arange(1, len(gallery) + 1)
+            first, places = hits.byte().argmax(1), torch.arange(1, len(gallery) + 1, device=device)
             rank = torch.where(hits.any(1), first + 1, torch.inf)
             precision = (hits.cumsum(1) / places * hits).sum(1) / hits.sum(1)
             right = gallery[order.gather(1, first[:, None])[:, 0]]
-            columns.append((probe, np.full(len(probe), group), rank, precision, gallery[order[:, 0]], right))
+            found = (column.cpu() for column in (rank, precision, gallery[order[:, 0]], right))
+            columns.append((some, np.full(len(some), group), *found))
     return [np.concatenate(column) for column in zip(*columns)]
 
 
@@ -97,15 +100,17 @@ def gain_interval(before: dict[str, Retrievals], after: dict[str, Retrievals], s
     return np.percentile([100 * gain[who].sum() / weight[who].sum() for who in drawn], [2.5, 97.5]).tolist()
 
 
-def view_matrix(embeddings: Tensor, protocol: Protocol) -> tuple[np.ndarray, np.ndarray]:
+def view_matrix(embeddings: Tensor, protocol: Protocol, found: dict[str, Retrievals]) -> tuple[np.ndarray, np.ndarray]:
     """Views, and Rank-1 by probe view and gallery view (Figure 8). Estimated views go in bins of 30 degrees."""
     groups = protocol.views if protocol.per_view else np.round(protocol.views / 30) % 12 * 30
     probes = np.any(list(protocol.probes.values()), axis=0) & np.isfinite(groups)
     views = np.unique(groups[probes | (protocol.gallery & np.isfinite(groups))])
     hits, counts = np.zeros((2, len(views), len(views)))
-    if probes.any():
-        probe, gallery_view, rank, *_ = look_up(unit_rows(embeddings), protocol, probes, groups)
+    lookups = [[each.probe, each.gallery_view, each.rank] for each in found.values()]
+    if not protocol.per_view:
+        lookups = [look_up(unit_rows(embeddings), protocol, probes, groups)[:3]] if probes.any() else []
+    for probe, gallery_view, rank in lookups:
         cell = np.searchsorted(views, groups[probe]), np.searchsorted(views, gallery_view)
         np.add.at(hits, cell, 100 * (rank == 1))
-        np.add.at(counts, cell, np.isfinite(rank))
+        np.add.at(counts, cell, np.isfinite(rank) | protocol.per_view)
     return views, hits / np.where(counts, counts, np.nan)

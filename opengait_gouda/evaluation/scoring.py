@@ -62,7 +62,9 @@ class LabelledSet:
             "conditions": {**conditions, "mean": mean} if len(conditions) > 1 else conditions,
         }
         if folder:
-            views, matrices = zip(*(view_matrix(embeddings, self.protocol) for embeddings in (direct, adapted)))
+            views, matrices = zip(
+                view_matrix(direct, self.protocol, before), view_matrix(adapted, self.protocol, after)
+            )
             wrong = next(iter(after.values()))
             rows = np.flatnonzero((wrong.rank > 1) & np.isfinite(wrong.rank) & (wrong.weight > 0))
             rows = np.random.default_rng(0).permutation(rows)[:MISTAKES]

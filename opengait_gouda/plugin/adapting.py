@@ -113,7 +113,7 @@ def adapting(base: Any, job: Job, request: Request) -> type:
             direct = test.embed(self.encoder, "Embedding with the source model")
             self.load_state_dict(stored["model"])
             self.msg_mgr.log_info(f"Scoring iteration {stored['iteration']} of {folder.path}")
-            adapted = test.embed(self.encoder, "Embedding with the adapted model")
+            adapted = test.embed(self.encoder, "Embedding with the adapted model") if stored["iteration"] else direct
 
             def score() -> None:
                 final = self.wanted is None and folder.read_json(SUMMARY)["finished"]

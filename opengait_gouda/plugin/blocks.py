@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import gc
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -24,6 +25,7 @@ def apply_blocks(
     models: ModuleType, written: dict[str, Any], defaults: dict[str, Any], config: Path, request: Request
 ) -> dict[str, Any]:
     die_with_launcher()
+    atexit.register(gc.freeze)  # As in the gouda command.
     atexit.register(leave_group)
     keep_freed_memory()
     if "gouda" in written:

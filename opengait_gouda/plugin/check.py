@@ -64,14 +64,14 @@ def check_config(config: Path, request: Request, opengait: Path | None) -> dict[
             attempt(lambda: getattr(job, part))  # noqa: B023
         attempt(job.folder.refuse_foreign)
         encoder = attempt(lambda: _encoder(job, root, team)) if root else None
-        target = attempt(lambda: _target(job, team, attempt))
+        target, preparing = attempt(lambda: _target(job, team, attempt)) or (None, 0.0)
         attempt(lambda: job.partition.test and survey(job.sequences(train=False, cache=False), team, job.workers))
         if encoder and valid:
             attempt(lambda: job.folder.refuse_changes(run_identity(job.block, encoder.module)))
         if target:
             plan.update(target=target.counts, histogram=histogram(target.train.views.tolist()), views=job.views.name)
         if target and encoder and valid:
-            plan.update(attempt(lambda: _cost(job, target, encoder)) or {})
+            plan.update(attempt(lambda: _cost(job, target, encoder, preparing)) or {})
     return {"faults": list(faults), **plan}
 
 
@@ -105,21 +105,27 @@ def _encoder(job: Job, root: Path, team: Team) -> Encoder:
     return encoder_for(model.to(team.device), model.forward, team, job.block.precision)
 
 
-def _target(job: Job, team: Team, attempt: Callable[[Callable[[], Any]], Any]) -> Target | None:
-    sequences = job.sequences(train=True, cache=False)
+def _target(job: Job, team: Team, attempt: Callable[[Callable[[], Any]], Any]) -> tuple[Target, float] | None:
+    """The target, and the seconds that a run will spend on reading it and finding its views."""
+    began, sequences = time.perf_counter(), job.sequences(train=True, cache=False)
     found = attempt(lambda: survey(sequences, team, job.workers))
     estimates: list[Estimate] = []
+    unspent = 0.0
     if job.views.name != "silhouettes":
         estimates = job.views.views(sequences, team)
     elif found:  # Estimating them all is the run's job; a sample stands in for the rest.
         chosen = np.sort(np.random.default_rng(0).permutation(len(sequences))[:VIEW_SAMPLE])
-        sample = job.views.views(Sequences([sequences[at] for at in chosen], height=sequences.height), team)
+        loaded, sampled = Sequences([sequences[at] for at in chosen], height=sequences.height), time.perf_counter()
+        sample = job.views.views(loaded, team)
+        unspent = (time.perf_counter() - sampled) * (len(sequences) / len(sample) - 1)
         estimates = [sample[at * len(sample) // len(sequences)] for at in range(len(sequences))]
+    if not found:
+        return None
     subjects = [entry.subject for entry in sequences.items]
-    return make_target(sequences, found, estimates, subjects, job.block) if found else None
+    return make_target(sequences, found, estimates, subjects, job.block), time.perf_counter() - began + unspent
 
 
-def _cost(job: Job, target: Target, encoder: Encoder) -> dict[str, Any]:
+def _cost(job: Job, target: Target, encoder: Encoder, preparing: float) -> dict[str, Any]:
     """Scaled up from a timed pass over a few clips."""
     settings, train, device = job.block, target.train, encoder.team.device
     size = train.sequences.height, train.sequences.width
@@ -150,7 +156,7 @@ def _cost(job: Job, target: Target, encoder: Encoder) -> dict[str, Any]:
     with encoder.evaluating():
         embedding = _seconds(lambda: encoder(clips), device) / frames
     rows = torch.rand(TILE, dimensions, device=device)
-    comparing = _seconds(lambda: dot(rows, rows), device) / TILE**2
+    mining = stages * _seconds(lambda: dot(rows, rows), device) * (len(train) / TILE) ** 2
 
     step_frames = recipe.clips_per_pair * settings.batch_triplets * settings.clip_frames
     panel = Panel(target, encoder, settings)
@@ -173,9 +179,7 @@ def _cost(job: Job, target: Target, encoder: Encoder) -> dict[str, Any]:
         "recipe": settings.recipe,
         "iterations": iterations,
         "device": "GPU" if device.type == "cuda" else "CPU",
-        "seconds": round(
-            iterations * step_frames * learning + embedded * embedding + stages * len(train) ** 2 * comparing
-        ),
+        "seconds": round(preparing + iterations * step_frames * learning + embedded * embedding + mining),
         "memory_gb": round(memory / 2**30, 1),
         "output": str(job.folder.path),
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 import os
 import sys
 from importlib import import_module
@@ -35,6 +36,7 @@ def import_opengait(root: Path) -> None:
     """Make OpenGait's modules importable in this process, with the plugin on, as main.py has them."""
     require_hook()
     sys.path.insert(0, str(root / "opengait"))
+    logging.getLogger("dinov2").setLevel(logging.ERROR)  # BigGait's note on xFormers concerns no model that fits.
     try:
         import_module("modeling.models")
     except ModuleNotFoundError as error:

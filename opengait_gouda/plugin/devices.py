@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,8 @@ def bridge_devices() -> None:
     def init_process_group(backend: str, **options: Any) -> None:
         set_device(0)
         usable = torch.cuda.is_available() and dist.is_nccl_available()
-        dist.init_process_group(backend if usable else "gloo", **options)
+        # NCCL would give up after ten minutes, and the other ranks wait while the first scores a large test set.
+        dist.init_process_group(backend if usable else "gloo", **{"timeout": timedelta(hours=1), **options})
 
     def set_device(_: int) -> None:
         if torch.cuda.is_available():

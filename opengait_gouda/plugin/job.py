@@ -117,7 +117,7 @@ class Job:
 
     @cached_property
     def cutting(self) -> bool:
-        """Whether the model sees frames cut to 44/64 of their height. We apply that transform ourselves."""
+        """Whether the model sees frames with their sides cut off. We apply that transform ourselves."""
         transform = (self.written.get("evaluator_cfg") or {}).get("transform") or [{"type": "BaseSilCuttingTransform"}]
         for kind in ("BaseSilCuttingTransform", "BaseSilTransform"):
             if transform == [{"type": kind}]:

@@ -1,5 +1,6 @@
 import os
 import pickle
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from opengait_gouda.data.partition import read_partition, split
 from opengait_gouda.data.pickles import read_checkpoint, read_pickle
 from opengait_gouda.data.sequences import Sequences, survey
 from opengait_gouda.method.team import Team
+from opengait_gouda.plugin.checkout import import_opengait
 
 from ..fixtures import RunsCode, dump, walks, write_tree
 
@@ -187,3 +189,11 @@ def test_clips_stay_inside_and_in_order(length, frames, step):
         assert len(clip) == frames and clip[0] == start
         assert length < frames or set(np.diff(clip)) <= set(range(1, step + 1))
     assert len(set(clips.middle(sequence))) == min(length, frames)
+
+
+@pytest.mark.parametrize("size", [32, 64, 96, 128])
+def test_frames_are_cut_as_opengait_cuts_them(opengait, size):
+    import_opengait(opengait)
+    square = np.random.default_rng(0).integers(256, size=(2, size, size), dtype=np.uint8)
+    theirs = import_module("data.transform").BaseSilCuttingTransform()(square)
+    assert np.array_equal(Sequences([square], height=size)[0] / 255, theirs)

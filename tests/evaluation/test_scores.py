@@ -8,7 +8,7 @@ import torch
 from opengait_gouda import GoudaError, adapt
 from opengait_gouda.data.partition import read_partition
 from opengait_gouda.data.sequences import Sequences
-from opengait_gouda.evaluation.metrics import gain_interval, retrieve
+from opengait_gouda.evaluation.metrics import gain_interval, retrieve, view_matrix
 from opengait_gouda.evaluation.protocols import make_protocol
 from opengait_gouda.evaluation.report import verdict, write_report
 from opengait_gouda.evaluation.scoring import LabelledSet
@@ -101,6 +101,15 @@ def test_any_folder_and_grew_star_on_paper():
     assert retrieve(points, make_protocol(names, lambda: [0] * 5, "grew-star"))["all"].rank.tolist() == [1, 2]
     with pytest.raises(GoudaError, match="one folder for each person"):
         retrieve(points, make_protocol(list("abcde"), lambda: [0, 90, 0, 90, 0]))
+
+
+def test_the_matrix_of_views_averages_to_rank_1():
+    names = layout(6, ["nm-01", "nm-05"], ["000", "090", "180"])
+    protocol, embeddings = make_protocol(names, list), noisy(names)
+    found = retrieve(embeddings, protocol)
+    views, matrix = view_matrix(embeddings, protocol, found)
+    assert views.tolist() == [0, 90, 180]
+    assert matrix[~np.eye(3, dtype=bool)].mean() == pytest.approx(found["NM"].figures()["rank1"])
 
 
 def test_the_interval_holds_the_gain():
