@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .method.triplets import select_triplets
     from .views.sources import estimate_views
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["GoudaError", "adapt", "estimate_views", "select_triplets", "stopping_criterion"]
 
 # Imported on first use, so that "gouda --help" does not wait for torch.
