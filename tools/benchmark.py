@@ -52,7 +52,7 @@ SUITES: dict[str, dict[str, list[Experiment]]] = {
         "BatchNorm re-estimation": [Experiment("batch-norm")],
         "Per-view centring": [Experiment("centring")],
         "Nearest neighbours": seeds(Experiment("nearest")),
-        "Paper recipe": seeds(paper()),
+        "Paper recipe": [paper()],
         "Fast recipe": seeds(fast()),
         "True identities": seeds(Experiment("identities")),
     },
@@ -89,8 +89,8 @@ SUITES: dict[str, dict[str, list[Experiment]]] = {
     "harm": {
         "Direct testing": [Experiment("direct", "small")],
         **{
-            f"Paper, lr {lr:g}": seeds(paper("small", lr=lr, repeats=repeats, checks_per_stage=1), 2)
-            for lr, repeats in ((1e-2, 0.5), (3e-3, 0.5), (1e-3, 2))
+            f"Paper, lr {lr:g}": seeds(paper("small", lr=lr, repeats=repeats, checks_per_stage=1), count)
+            for lr, repeats, count in ((1e-2, 0.5, 2), (3e-3, 0.5, 2), (1e-3, 2, 1))
         },
         "Paper, shuffled views": [paper("small", "shuffled", repeats=0.5, checks_per_stage=1)],
         "Paper, collapsing": [paper("small", lr=1e-2, weight_decay=1e3, repeats=0.5, checks_per_stage=1)],

@@ -129,10 +129,16 @@ def rank1(embeddings: torch.Tensor, protocol: Protocol) -> dict[str, float]:
     return {name: round(found.figures()["rank1"], 2) for name, found in retrieve(embeddings, protocol).items()}
 
 
+@lru_cache(maxsize=1)
+def direct(root: Path, target: str, source: str) -> dict[str, float]:
+    data = load(root, target)
+    return rank1(embed(source_model(source, root), data.test), data.protocol)
+
+
 def measure(experiment: Experiment, root: Path, curve: bool = False) -> dict[str, Any]:
     """Rank-1 of what the method hands back, and the wall time of all that it did. `curve` also scores each stage."""
     data, model = load(root, experiment.target), source_model(experiment.source, root)
-    views = data.views
+    views, source = data.views, deepcopy(model.state_dict())
     if experiment.views == "shuffled":
         views = [views[at] for at in np.random.default_rng(experiment.seed).permutation(len(views))]
     elif experiment.views != "true":
@@ -167,6 +173,9 @@ def measure(experiment: Experiment, root: Path, curve: bool = False) -> dict[str
         for seconds, weights in stages if curve else ():
             (earlier := source_model("bundled", root)).load_state_dict(weights)
             result.setdefault("curve", []).append([seconds, rank1(embed(earlier, data.test), data.protocol)])
+    unchanged = all(torch.equal(value, source[name]) for name, value in model.state_dict().items())
+    if unchanged and experiment.method != "centring":
+        return {**result, "rank1": direct(root, experiment.target, experiment.source)}
     embeddings = embed(model, data.test)
     if experiment.method == "centring":
         embeddings = baselines.centred(embeddings, data.protocol.views)

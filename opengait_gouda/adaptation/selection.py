@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 # See docs/method.md for how these were set.
 IDENTITY_LOSS, RECALL_LOSS, VARIETY_KEPT = 0.03, 0.01, 0.6
-FEWER_MISSES = 0.08  # Recall flatters a checkpoint by about this much.
+BETTER_ODDS = 1.12  # Recall flatters a checkpoint's odds of a hit by about this factor.
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def damage(check: Check, source: Check) -> list[str]:
 def eligible(checks: list[Check]) -> list[Check]:
     """The source, which comes first, and the undamaged checkpoints that recall clearly more than it does."""
     source, *later = checks
-    least = source.recall + FEWER_MISSES * (1 - source.recall)
+    least = BETTER_ODDS * source.recall / (BETTER_ODDS * source.recall + 1 - source.recall)
     return [source, *(c for c in later if view_biased(source) and c.recall >= least and not damage(c, source))]
 
 

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from ..errors import GoudaError
 from ..files import MB, read_bytes, write_atomic
@@ -31,8 +31,7 @@ def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]
 
 def read_rows(path: Path, column: str) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows below the header, which is the first line that names "sequence" and `column`."""
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = str(from_bytes(read_bytes(path, LIMIT), cp_isolation=encodings, threshold=1).best() or "")
+    text = UnicodeDammit(read_bytes(path, LIMIT), user_encodings=["utf-8", "cp1252"]).unicode_markup
     lines = io.StringIO(text, newline=None)
     try:
         for above, line in zip(range(1, 100), lines):

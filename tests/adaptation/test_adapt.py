@@ -152,6 +152,13 @@ def test_the_paper_chooses_by_sc_and_the_fast_recipe_by_recall():
     assert "recalls clearly more" in explain(checks[::3], "paper")
 
 
+@pytest.mark.parametrize(("before", "too_little", "enough"), [(0.2, 0.21, 0.23), (0.9, 0.905, 0.915)])
+def test_the_gain_asked_of_a_weak_source_is_in_proportion(before, too_little, enough):
+    source = Check(0, sc=3, bias=20, identity=0.95, recall=before, variety=10)
+    chosen = [choose([source, replace(source, iteration=1, recall=after)], "fast") for after in (too_little, enough)]
+    assert [check.iteration for check in chosen] == [0, 1]
+
+
 def test_the_fast_recipe_ends_a_fifth_of_the_way_back_to_the_source(tmp_path):
     for name, recipe in (("ours", FastRecipe), ("plain", type("Plain", (FastRecipe,), {"retreat": 0}))):
         adapt(Tiny(), **in_memory(), output=tmp_path / name, recipe_class=recipe, **QUICK_FAST)

@@ -103,3 +103,10 @@ def test_three_forms_of_priors_read_the_same(tmp_path):
         read_priors(tmp_path / "table.csv", 16)
     with pytest.raises(GoudaError, match="would run code"):
         read_priors(dump(tmp_path / "trap/a/b.pkl", RunsCode(tmp_path / "ran")).parents[1], 10)
+
+
+def test_a_few_letters_of_utf_8_among_numbers_are_not_taken_for_windows_1252(tmp_path):
+    (path := tmp_path / "priors.csv").write_bytes(
+        "sequence,beta0,beta1\n001/nm-01/090,0.25,\N{MINUS SIGN}1.5\n".encode()
+    )
+    assert read_priors(path, 2)["001/nm-01/090"].tolist() == [0.25, -1.5]
