@@ -52,7 +52,7 @@ SUITES: dict[str, dict[str, list[Experiment]]] = {
         "BatchNorm re-estimation": [Experiment("batch-norm")],
         "Per-view centring": [Experiment("centring")],
         "Nearest neighbours": seeds(Experiment("nearest")),
-        "Paper recipe": [paper()],
+        "Paper recipe": seeds(paper()),
         "Fast recipe": seeds(fast()),
         "True identities": seeds(Experiment("identities")),
     },
