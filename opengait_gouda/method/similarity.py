@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -73,7 +74,14 @@ class Tile:
 def tiles_by_view(embeddings: Tensor, views: Tensor) -> list[Tile]:
     """Cut the sequences of known view into tiles, so that most pairs of tiles need no mask."""
     order = views.argsort(stable=True)[: int(views.isfinite().sum())]
-    groups = [group.sort().values for group in order.split(TILE) if len(group)]
+    sizes: list[int] = []
+    for count in views[order].unique_consecutive(return_counts=True)[1].tolist():
+        if sizes and sizes[-1] + count <= TILE:
+            sizes[-1] += count
+        else:  # A tile ends where a view does. One view's many sequences are cut evenly.
+            pieces = math.ceil(count / TILE)
+            sizes += [(count + piece) // pieces for piece in range(pieces)]
+    groups = [group.sort().values for group in order.split(sizes)]
     return [
         Tile(
             group,
@@ -99,10 +107,11 @@ def distances(
         least, most = _gap_range(a, b)
         if most <= above or least >= below:
             continue
-        block = dot(a.rows.to(team.device), b.rows.to(team.device)).neg_().add_(1)
+        block = dot(a.rows.to(team.device), b.rows.to(team.device)).float().neg_().add_(1)
         if least <= above or most >= below:
-            gap = view_gap(a.views.to(team.device)[:, None], b.views.to(team.device))
-            block.masked_fill_((gap <= above) | (gap >= below), torch.inf)
+            angles, at = a.views.to(team.device).unique(return_inverse=True)
+            gap = view_gap(angles[:, None], b.views.to(team.device))
+            block.masked_fill_(((gap <= above) | (gap >= below))[at], torch.inf)
         rows, columns = a.index.to(team.device), b.index.to(team.device)
         yield rows, columns, block.fill_diagonal_(torch.inf) if a is b else block
         if mirrored and a is not b:

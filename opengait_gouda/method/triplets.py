@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from .screening import screened, worth_screening
 from .similarity import Best, Tile, checked, distances, tiles_by_view
 from .team import Team
 
@@ -73,6 +74,9 @@ def select_triplets(
 def closest_cross_view(tiles: list[Tile], count: int, cross_view: float, team: Team) -> tuple[Tensor, Tensor]:
     """For each sequence, minus the distance to its closest cross-view sample, and that sample."""
     closest = Best(count, team)
-    for anchors, candidates, d in distances(tiles, team, above=cross_view):
+    blocks = (
+        screened(tiles, count, team, cross_view) if worth_screening(tiles, team) else distances(tiles, team, cross_view)
+    )
+    for anchors, candidates, d in blocks:
         closest.offer(anchors, candidates, -d)
     return closest.result()

@@ -8,7 +8,7 @@ from opengait_gouda.adaptation.run import Adaptation
 from opengait_gouda.adaptation.setup import RECIPES, make_optimizer, prepare
 from opengait_gouda.config import Settings
 from opengait_gouda.data.sequences import Sequences
-from opengait_gouda.method import criterion, similarity
+from opengait_gouda.method import criterion, similarity, triplets
 from opengait_gouda.method.team import Team
 from opengait_gouda.run_folder import RunFolder
 from opengait_gouda.views.estimate import Estimate
@@ -17,9 +17,10 @@ from .. import processes
 from ..fixtures import QUICK, QUICK_FAST, Tiny, in_memory, same_weights
 
 
-def first_step(folder, target, values):
+def first_step(folder, target, values, screen):
     dist.init_process_group("gloo")
     similarity.TILE = criterion.TILE = 16
+    triplets.worth_screening = lambda *given: screen
     team, settings, model = Team(dist.get_rank(), dist.get_world_size()), Settings(**values), Tiny()
     model.layers[3].p = 0
     encoder, store, calls = Encoder(model, team), RunFolder(folder / "run"), []
@@ -35,11 +36,15 @@ def first_step(folder, target, values):
     torch.save((run.mined[0], vars(run.checks[0]), gradients, sum(calls)), folder / f"{team.rank}.pt")
 
 
-@pytest.mark.parametrize("settings", [QUICK, QUICK_FAST], ids=["paper", "fast"])
-def test_two_ranks_share_the_work_and_get_what_one_gets(tmp_path, settings):
+@pytest.mark.parametrize(
+    ("settings", "screen"), [(QUICK, False), (QUICK, True), (QUICK_FAST, False)], ids=["paper", "screened", "fast"]
+)
+def test_two_ranks_share_the_work_and_get_what_one_gets(tmp_path, settings, screen):
     for ranks in (1, 2):
         (folder := tmp_path / str(ranks)).mkdir()
-        ended = processes.run(folder, first_step, folder, in_memory(), {**settings, "batch_triplets": 7}, ranks=ranks)
+        ended = processes.run(
+            folder, first_step, folder, in_memory(), {**settings, "batch_triplets": 7}, screen, ranks=ranks
+        )
         assert ended.codes == [0] * ranks, ended.output
     mined, check, gradients, clips = torch.load(tmp_path / "1/0.pt")
     for rank in (0, 1):

@@ -87,6 +87,13 @@ def test_no_block_is_larger_than_a_tile(monkeypatch):
     assert sum(sizes) < 4000**2  # Symmetry is used.
 
 
+def test_tiles_end_where_views_do(monkeypatch):
+    monkeypatch.setattr(similarity, "TILE", 10)
+    views = torch.tensor([0.0] * 4 + [5] * 5 + [18] * 21 + [36] * 8 + [math.nan])
+    tiles = similarity.tiles_by_view(torch.ones(len(views), 2), views)
+    assert [(len(t.index), t.low, t.high) for t in tiles] == [(9, 0, 5), *[(7, 18, 18)] * 3, (8, 36, 36)]
+
+
 def test_empty_input_gives_no_triplets():
     assert len(select_triplets(torch.zeros(0, 4), [])) == 0
 
