@@ -51,7 +51,12 @@ def read_rows(path: Path, column: str) -> Iterator[tuple[int, dict[str, str]]]:
                                 f"{path}, line {at}: more cells than columns. Is a decimal comma unquoted?"
                             )
                         if any(cells) and [cell.lower() for cell in cells] != header:
-                            yield at, dict(zip(header, cells + [""] * len(header)))
+                            named = dict(zip(header, cells + [""] * len(header)))
+                            if not named["sequence"]:
+                                raise GoudaError(
+                                    f"{path}, line {at}: the row names no sequence. Add it, or delete the row."
+                                )
+                            yield at, named
                     return
     except csv.Error as error:
         raise GoudaError(f"{path} is not a CSV table: {error}.") from error

@@ -92,6 +92,9 @@ def test_missing_duplicate_unknown_and_unreadable_rows_are_named(tmp_path):
     path.write_text("sequence,view\n001/nm/a,22,5\n")
     with pytest.raises(GoudaError, match="decimal comma"):
         read_table(path, NAMES[:1])
+    path.write_text("sequence,view\n,degrees\n001/nm/a,22\n")
+    with pytest.raises(GoudaError, match="line 2: the row names no sequence"):
+        read_table(path, NAMES[:1])
     os.truncate(path, 2**30)
     with pytest.raises(GoudaError, match="limit"):
         read_table(path, NAMES)
