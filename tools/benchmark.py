@@ -14,6 +14,7 @@ from typing import Annotated, Any, Optional
 import numpy as np
 import torch
 import typer
+from matplotlib.ticker import LogLocator, NullLocator
 
 from opengait_gouda.evaluation.figures import panel
 from opengait_gouda.hardware import keep_freed_memory
@@ -140,6 +141,7 @@ def plot(rows: dict[str, list[dict[str, Any]]], path: Path) -> None:
         else:
             axes.axhline(points[0][1], color=f"C{number}", linestyle=":", label=name)
     axes.set_xscale("log")
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_locator=NullLocator())
     figure.legend(loc="outside right center", frameon=False, fontsize=8)
     figure.savefig(path, dpi=110)
 
