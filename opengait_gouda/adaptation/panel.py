@@ -5,11 +5,12 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..config import Settings
 from ..data.clips import Clips
-from ..method.criterion import chance_criterion, half_retrieval, match_recall, similar_neighbours, variety
+from ..method.criterion import chance_criterion, half_retrieval, match_recall, resemblances, similar_neighbours, variety
 from ..method.disguises import disguise, throw_dice
 from ..method.matches import Pairs, match_sequences
 from .encoder import Encoder
@@ -17,6 +18,7 @@ from .selection import Check
 from .target import Target
 
 LEAST = 512
+MEMORISABLE = 1000  # A model can learn a target of fewer sequences by heart.
 
 
 class Panel:
@@ -30,7 +32,10 @@ class Panel:
             for part in (target.held_out, self.stretches)
         )
         self.half_clips = Clips(max(1, min(settings.embed_frames // 2, settings.clip_frames)), settings.frame_step)
-        self.matches: dict[str, Tensor] = {}  # Found once, by the source model.
+        self.small = len(target.train) + self.held_out < MEMORISABLE
+        # Both are found once, by the source model.
+        self.matches: dict[str, Tensor] = {}
+        self.resemblances: Tensor | None = None
 
     def measure(self, iteration: int) -> tuple[Check, Tensor]:
         """The check, and the embeddings that SC was measured on."""
@@ -50,5 +55,15 @@ class Panel:
         laden = embed(second, change=lambda frames, index: disguise(frames, dice[index], coats=0, bags=1))
         identity = half_retrieval(gallery, plain, views, s.similar_view, team).nanmean().nan_to_num(0.5)
         recall = match_recall([plain, coated, laden], gallery, views, Pairs(**self.matches), team)
-        spread = team.collect(variety(embeddings, views))[0]  # Ranks must agree to the last bit.
-        return Check(iteration, float(counts.mean()), float(bias), float(identity), recall, spread), embeddings[held]
+        # Ranks must agree to the last bit.
+        spread, likeness = team.collect((variety(embeddings, views), self._likeness(embeddings)))[0]
+        check = Check(iteration, float(counts.mean()), float(bias), float(identity), recall, spread, likeness)
+        return check, embeddings[held]
+
+    def _likeness(self, embeddings: Tensor) -> float | None:
+        if not self.small:
+            return None
+        now = resemblances(embeddings, self.stretches.views)
+        if self.resemblances is None:
+            self.resemblances = now
+        return float(torch.cosine_similarity(now, self.resemblances, dim=0))

@@ -82,7 +82,8 @@ class Adaptation:
                 self._check()
         else:
             self.checks = [selection.Check(**check) for check in state["checks"]]
-            self.best, self.sketches, self.panel.matches = state["best"], state["sketches"], state["matches"]
+            self.best, self.sketches = state["best"], state["sketches"]
+            self.panel.matches, self.panel.resemblances = state["matches"], state["resemblances"]
         self.encoder.module.load_state_dict(state["model"])
         self.optimizer.load_state_dict(state["optimizer"])
         if self.scaler and state["scaler"]:
@@ -234,6 +235,7 @@ class Adaptation:
             "scaler": self.scaler.state_dict() if self.scaler else {},
             "seconds": summary["seconds"],
             "matches": self.panel.matches,
+            "resemblances": self.panel.resemblances,
             "checks": [asdict(check) for check in self.checks],
             **{
                 name: getattr(self, name) for name in ("iteration", "mined", "stage_ends", "losses", "best", "sketches")

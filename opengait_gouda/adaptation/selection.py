@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 # See docs/method.md for how these were set.
-IDENTITY_LOSS, RECALL_LOSS, VARIETY_KEPT = 0.03, 0.01, 0.6
+IDENTITY_LOSS, RECALL_LOSS, VARIETY_KEPT, LIKENESS_KEPT = 0.03, 0.01, 0.6, 0.88
 BETTER_ODDS = 1.12  # Recall flatters a checkpoint's odds of a hit by about this factor.
 
 
@@ -19,6 +19,7 @@ class Check:
     identity: float
     recall: float
     variety: float
+    likeness: float | None = None  # To the source, in who resembles whom. On small targets only.
 
 
 def view_biased(source: Check) -> bool:
@@ -38,6 +39,9 @@ def damage(check: Check, source: Check) -> list[str]:
             check.variety < VARIETY_KEPT * source.variety
         ),
     }
+    if check.likeness is not None and source.likeness:
+        finding = f"its likeness to the source fell to {check.likeness:.2f}, which so small a target cannot justify"
+        findings[finding] = check.likeness < LIKENESS_KEPT
     return [finding for finding, found in findings.items() if found]
 
 

@@ -103,3 +103,9 @@ def variety(embeddings: Tensor, views: Tensor) -> float:
     parts = without_views(embeddings, views).contiguous().double()
     spread = torch.linalg.eigvalsh(parts.mT @ parts).clamp(min=0)
     return float(torch.special.entr(spread / spread.sum(1, keepdim=True).clamp(min=1e-6)).sum(1).exp().mean())
+
+
+def resemblances(embeddings: Tensor, views: Tensor) -> Tensor:
+    """How alike each two sequences are, once the mean of each view is removed."""
+    rows = without_views(embeddings, views).transpose(0, 1).flatten(1)
+    return dot(rows, rows)[tuple(torch.triu_indices(len(rows), len(rows), 1))]

@@ -12,7 +12,7 @@ from opengait_gouda import GoudaError, adapt
 from opengait_gouda.adaptation.encoder import Encoder
 from opengait_gouda.adaptation.fast import FastRecipe
 from opengait_gouda.adaptation.recipe import PaperRecipe
-from opengait_gouda.adaptation.selection import Check, choose, explain
+from opengait_gouda.adaptation.selection import LIKENESS_KEPT, Check, choose, explain
 from opengait_gouda.adaptation.target import whole
 from opengait_gouda.config import GoudaBlock, Settings, parse
 from opengait_gouda.data.clips import Clips
@@ -133,15 +133,30 @@ def test_the_model_comes_back_selected_and_otherwise_as_it_was(tmp_path):
 @pytest.mark.parametrize("recipe", ["paper", "fast"])
 @pytest.mark.parametrize(
     ("lost", "finding"),
-    [({"identity": 0.9}, "other half"), ({"recall": 0.68}, "bags and coats"), ({"variety": 5}, "variety fell")],
+    [
+        ({"identity": 0.9}, "other half"),
+        ({"recall": 0.68}, "bags and coats"),
+        ({"variety": 5}, "variety fell"),
+        ({"likeness": 0.8}, "so small a target"),
+    ],
 )
 def test_selection_passes_over_a_damaged_model(recipe, lost, finding):
-    source = Check(0, sc=4, bias=20, identity=0.95, recall=0.7, variety=10)
+    source = Check(0, sc=4, bias=20, identity=0.95, recall=0.7, variety=10, likeness=1)
     good = replace(source, iteration=10, sc=2, recall=0.8, variety=7)
     damaged = replace(good, **{"iteration": 20, "sc": 0.5, "recall": 0.9, **lost})
     assert choose([source, good, damaged], recipe) is good and choose([source, damaged], recipe) is source
     assert "failed the identity check" in explain([source, damaged], recipe)
     assert finding in explain([source, good, damaged], recipe)
+
+
+def test_likeness_falls_with_the_rate_and_is_asked_of_small_targets_only(monkeypatch):
+    def likeness(lr):
+        return [check["likeness"] for check in adapt(Tiny(), **in_memory(), **{**QUICK_FAST, "lr": lr})["checks"]]
+
+    (source, *_, gentle), (*_, rough) = likeness(1e-5), likeness(1)
+    assert source == pytest.approx(1) and rough < LIKENESS_KEPT < gentle
+    monkeypatch.setattr("opengait_gouda.adaptation.panel.MEMORISABLE", 10)
+    assert set(likeness(1)) == {None}
 
 
 def test_the_paper_chooses_by_sc_and_the_fast_recipe_by_recall():
