@@ -3,8 +3,6 @@
 The other sources are the narrowed stock backbones that tools.sources pretrains.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated
 

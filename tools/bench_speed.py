@@ -87,7 +87,7 @@ def main(root: Path, model: str, sequences: int = 110, triplets: int = 32, frame
     engine = {"restore_hint": 0, "with_test": False, "sync_BN": False}
     sampler = {"batch_size": [2, 2 * triplets], "frames_num_fixed": frames}
     stock = merged(
-        yaml.safe_load((checkout / "configs" / STOCK[model]).read_text()),
+        yaml.safe_load((checkout / "configs" / STOCK[model.lower()]).read_text()),
         {
             "data_cfg": {"dataset_root": "data", "dataset_partition": "partition.json"},
             "trainer_cfg": {**engine, "sampler": sampler},

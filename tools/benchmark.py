@@ -3,8 +3,6 @@
 Finished runs are kept in --results, so the command resumes, and several copies can share the suites.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from functools import partial

@@ -3,8 +3,6 @@
 python -m tools.paper_tables checkpoints --data CASIA-B=/data/CASIA-B-pkl --data OUMVLP=/data/OUMVLP-pkl
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

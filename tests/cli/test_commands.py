@@ -14,7 +14,9 @@ from ..fixtures import dump, walks, write_tree
 
 
 def gouda(*arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    runner = CliRunner()
+    runner.mix_stderr = False  # The click that Python 3.9 gets would put progress into stdout.
+    result = runner.invoke(app, list(map(str, arguments)), catch_exceptions=False)
     return result.stdout
 
 
