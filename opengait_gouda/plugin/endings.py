@@ -47,8 +47,8 @@ def _say_once(message: str) -> None:
 def leave_group() -> None:
     """OpenGait never closes its process group. A thread of gloo's that is still busy at exit aborts the process."""
     if dist.is_initialized():
+        time.sleep(0.2)  # That thread needs the GIL to free its last tensors, and closing joins it with the GIL held.
         dist.destroy_process_group()
-        time.sleep(0.2)
 
 
 def die_with_launcher() -> None:

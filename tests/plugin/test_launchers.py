@@ -69,6 +69,27 @@ def test_other_programs_are_untouched(tmp_path):
     assert python("-c", script, cwd=tmp_path).stdout == "[]\n"
 
 
+def test_leaving_the_group_waits_for_a_slow_thread_of_gloos(tmp_path):
+    script = """
+import faulthandler, os, sys, torch, torch.distributed as dist
+from opengait_gouda.plugin.endings import leave_group
+
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+sys.setswitchinterval(100)
+faulthandler.dump_traceback_later(120, exit=True)
+for _ in range(5):
+    before = set(os.listdir("/proc/self/task"))
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    for thread in set(os.listdir("/proc/self/task")) - before:
+        os.sched_setscheduler(int(thread), os.SCHED_IDLE, os.sched_param(0))
+    dist.all_gather([torch.zeros(3)], torch.ones(3))
+    leave_group()
+print(dist.is_initialized())
+"""
+    assert python("-c", script, cwd=tmp_path).stdout.split()[-1] == "False"
+
+
 def test_the_older_launcher(bench):
     bench.config(block={**QUICK, "curriculum": [30]})
     assert node(bench, "torch.distributed.launch", "--master_port", free_port()).wait(300) == 0
