@@ -6,20 +6,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .adaptation.encoder import Encoder
+from .compute.devices import best_device
+from .compute.ranks import ProcessGroup
 from .data.index import scan, subjects_of
 from .data.partition import Partition, read_partition, split
 from .data.sequences import Sequences
 from .data.walkers.scenes import camera_ring
 from .driver import adapt
+from .engine.encoder import Encoder
+from .engine.run_folder import SUMMARY, RunFolder
 from .errors import GoudaError
 from .evaluation.scoring import LabelledSet
-from .hardware import best_device
-from .method.team import Team
 from .models.bundled import pretrained
 from .models.set_network import SetNetwork
 from .progress import track
-from .run_folder import SUMMARY, RunFolder
 from .views.sources import ViewSource, default_source
 
 PEOPLE = 100
@@ -43,10 +43,10 @@ def demo(
     log: Callable[[str], None],
 ) -> dict[str, Any]:
     """The run's summary, with its scores."""
-    team = Team(device=best_device())
+    group = ProcessGroup(device=best_device())
     settings: dict[str, Any] = {
         **SMALL_MODEL.get(recipe, {}),
-        **(ON_CPU if team.device.type == "cpu" else {}),
+        **(ON_CPU if group.device.type == "cpu" else {}),
     }
     if data:
         dataset = data.resolve().name
@@ -62,16 +62,16 @@ def demo(
         train, test = (Sequences([walk.frames for walk in part], [walk.name for walk in part]) for part in parts)
     log(f"Adapting on {len(chosen.train)} subjects without their labels, and scoring on {len(chosen.test)} others.")
     changed = ", ".join(f"{key} {value:g}" for key, value in settings.items())
-    log(f"The {recipe} recipe, with settings and clips that suit a small model on the {team.device.type}: {changed}.")
-    if data and team.device.type == "cpu":
+    log(f"The {recipe} recipe, with settings and clips that suit a small model on the {group.device.type}: {changed}.")
+    if data and group.device.type == "cpu":
         log("The clips are short so that a data set of CASIA-B's size takes under an hour on a CPU.")
 
-    labelled = LabelledSet(test, team, probes=chosen.probes)
-    model, original = pretrained(SetNetwork).to(team.device), pretrained(SetNetwork).to(team.device)
-    direct = _embed(labelled, original, team)
+    labelled = LabelledSet(test, group, probes=chosen.probes)
+    model, original = pretrained(SetNetwork).to(group.device), pretrained(SetNetwork).to(group.device)
+    direct = _embed(labelled, original, group)
     adapt(model, train, source, output=out, log=log, recipe=recipe, seed=seed, **settings)
     folder = RunFolder(out)
-    labelled.compare(direct, _embed(labelled, model, team), folder)
+    labelled.compare(direct, _embed(labelled, model, group), folder)
     return folder.read_json(SUMMARY)
 
 
@@ -81,7 +81,7 @@ def _both(partition: Partition) -> tuple[list[str], list[str]]:
     return partition.train, partition.test
 
 
-def _embed(labelled: LabelledSet, model: SetNetwork, team: Team) -> Any:
-    encoder = Encoder(model, team)
+def _embed(labelled: LabelledSet, model: SetNetwork, group: ProcessGroup) -> Any:
+    encoder = Encoder(model, group)
     encoder.lay_out(channels_last=True)
     return labelled.embed(encoder)

@@ -13,17 +13,17 @@ import torch
 from numpy.typing import ArrayLike
 from torch import nn
 
-from .adaptation.encoder import Encoder
-from .adaptation.recipe import Recipe
-from .adaptation.run import Adaptation
-from .adaptation.setup import RECIPES, make_optimizer, prepare
+from .compute.ranks import ProcessGroup
 from .config import Settings, parse
 from .data.index import scan
 from .data.sequences import Sequences
+from .engine.encoder import Encoder
+from .engine.recipe import Recipe
+from .engine.run import Adaptation
+from .engine.run_folder import BEST, SUMMARY, RunFolder
+from .engine.setup import RECIPES, make_optimizer, prepare
 from .errors import GoudaError
 from .evaluation.report import write_report
-from .method.team import Team
-from .run_folder import BEST, SUMMARY, RunFolder
 from .views.estimate import Estimate
 from .views.sources import ViewSource, default_source
 
@@ -73,7 +73,7 @@ def adapt(
             raise GoudaError(f"There are {len(sequences)} sequences and {len(given)} {what}. Give one for each.")
 
     device = next(model.parameters(), torch.empty(0)).device
-    encoder = Encoder(model, Team(device=device), precision=chosen.precision, workers=workers)
+    encoder = Encoder(model, ProcessGroup(device=device), precision=chosen.precision, workers=workers)
     optimizer = make_optimizer(model, chosen)
     with ExitStack() as stack:
         folder = RunFolder(Path(output or stack.enter_context(tempfile.TemporaryDirectory())).expanduser())

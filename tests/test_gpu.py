@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from opengait_gouda import adapt, select_triplets, stopping_criterion
+from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.evaluation import metrics
 from opengait_gouda.evaluation.protocols import make_protocol
 from opengait_gouda.method.matches import match_sequences
-from opengait_gouda.method.team import Team
 
 from .fixtures import QUICK, QUICK_FAST, Tiny, in_memory, last_weights, same_weights, walks
 
@@ -23,7 +23,10 @@ def test_mining_and_sc_equal_the_cpus():
     assert stopping_criterion(embeddings.cuda(), views) == pytest.approx(
         stopping_criterion(embeddings, views), abs=0.01
     )
-    counts = [len(match_sequences(embeddings, views, 20, Team(device=torch.device(d))).anchor) for d in ("cpu", "cuda")]
+    counts = [
+        len(match_sequences(embeddings, views, 20, ProcessGroup(device=torch.device(d))).anchor)
+        for d in ("cpu", "cuda")
+    ]
     assert counts[1] == pytest.approx(counts[0], rel=0.01)
 
 

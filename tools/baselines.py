@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from opengait_gouda.adaptation.fast import FastRecipe
-from opengait_gouda.adaptation.recipe import Mined, PaperRecipe, Recipe
 from opengait_gouda.data.clips import Clips
 from opengait_gouda.data.sequences import Sequences
+from opengait_gouda.engine.fast import FastRecipe
+from opengait_gouda.engine.recipe import Mined, PaperRecipe, Recipe
 from opengait_gouda.method.matches import match_sequences
 from opengait_gouda.method.similarity import TILE, dot, unit_parts, unit_rows
 
@@ -77,7 +77,7 @@ def without(**changes: object) -> type[Recipe]:
 
 
 def matching(**options: bool) -> Callable[[Recipe], Mined]:
-    return lambda r: vars(match_sequences(r.embed(), r.train.views, r.settings.cross_view, r.encoder.team, **options))
+    return lambda r: vars(match_sequences(r.embed(), r.train.views, r.settings.cross_view, r.encoder.group, **options))
 
 
 # The recipe whose settings each takes, and its class.

@@ -12,9 +12,9 @@ import typer
 from torch import Tensor
 
 from opengait_gouda import select_triplets
+from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.method.angles import view_gap
 from opengait_gouda.method.matches import match_sequences
-from opengait_gouda.method.team import Team
 
 from .timing import peak_megabytes, seconds
 
@@ -85,7 +85,7 @@ def scale(recipe: str, count: int, channels: int = 128, parts: int = 16) -> None
     """Run one size to a process, since the peak is the process's."""
     before = peak_megabytes()
     embeddings, views = problem(count, channels, parts)
-    mine = select_triplets if recipe == "paper" else lambda *given: match_sequences(*given, 20, Team())
+    mine = select_triplets if recipe == "paper" else lambda *given: match_sequences(*given, 20, ProcessGroup())
     found: list[int] = []
     took = seconds(lambda: found.append(len(mine(embeddings, views).anchor)), repeats=1)
     print(

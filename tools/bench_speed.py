@@ -19,10 +19,10 @@ import torch.distributed as dist
 import typer
 import yaml
 
-from opengait_gouda.adaptation.target import whole
 from opengait_gouda.data.clips import Clips
 from opengait_gouda.data.index import listing
 from opengait_gouda.data.sequences import MAX_FRAMES, survey
+from opengait_gouda.engine.target import whole
 from opengait_gouda.plugin.checkout import find_checkout, import_opengait
 from opengait_gouda.plugin.config_file import merged
 
@@ -116,7 +116,7 @@ def main(root: Path, model: str, sequences: int = 110, triplets: int = 32, frame
     for bfloat16 in dict.fromkeys([False, encoder.bfloat16]):
         encoder.bfloat16 = bfloat16
         took = seconds(
-            lambda: found.append(encoder.embed(whole(data, survey(data, encoder.team).lengths), Clips(MAX_FRAMES))),
+            lambda: found.append(encoder.embed(whole(data, survey(data, encoder.group).lengths), Clips(MAX_FRAMES))),
             repeats=1,
         )
         error = float((found[-1] - found[0]).norm() / found[0].norm())

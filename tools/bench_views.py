@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import typer
 
+from opengait_gouda.compute.devices import best_device, keep_freed_memory
+from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.data.index import scan
 from opengait_gouda.data.sequences import Sequences
-from opengait_gouda.hardware import best_device, keep_freed_memory
 from opengait_gouda.method.angles import view_gap
-from opengait_gouda.method.team import Team
 from opengait_gouda.views.sources import ViewSource
 
 from .experiments import SPLITS, casia
@@ -26,7 +26,7 @@ def psymo_view(name: str) -> float:
 
 def row(title: str, source: ViewSource, sequences: Sequences, truth: list[float]) -> None:
     began = time.perf_counter()
-    found = source.views(sequences, Team(device=best_device()))
+    found = source.views(sequences, ProcessGroup(device=best_device()))
     speed = len(found) / (time.perf_counter() - began)
     error = np.nan_to_num(view_gap(np.array([estimate.view for estimate in found]), np.array(truth)), nan=180)
     left_out = np.mean([not estimate.usable(0.5) for estimate in found])

@@ -14,8 +14,8 @@ import torch
 import typer
 from matplotlib.ticker import LogLocator, NullLocator
 
+from opengait_gouda.compute.devices import keep_freed_memory
 from opengait_gouda.evaluation.figures import panel
-from opengait_gouda.hardware import keep_freed_memory
 
 from .experiments import Experiment, measure
 from .published import ABLATIONS, CURRICULA

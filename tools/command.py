@@ -30,7 +30,7 @@ def _as_worker() -> None:
     """OpenGait's main.py, with the baseline registered under its recipe's name."""
     import runpy
 
-    from opengait_gouda.adaptation.setup import RECIPES
+    from opengait_gouda.engine.setup import RECIPES
     from tools import baselines
 
     recipe, replacement = baselines.RECIPES[os.environ["BASELINE"]]

@@ -15,16 +15,16 @@ import numpy as np
 import torch
 
 from opengait_gouda import adapt
-from opengait_gouda.adaptation.encoder import Encoder
-from opengait_gouda.adaptation.target import whole
+from opengait_gouda.compute.devices import best_device
+from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.data.clips import Clips
 from opengait_gouda.data.index import scan
 from opengait_gouda.data.sequences import Sequences
 from opengait_gouda.data.walkers.scenes import Walk, in_the_wild
+from opengait_gouda.engine.encoder import Encoder
+from opengait_gouda.engine.target import whole
 from opengait_gouda.evaluation.metrics import retrieve
 from opengait_gouda.evaluation.protocols import Protocol, make_protocol
-from opengait_gouda.hardware import best_device
-from opengait_gouda.method.team import Team
 from opengait_gouda.models.bundled import pretrained
 from opengait_gouda.models.set_network import SetNetwork
 from opengait_gouda.views.estimate import Estimate
@@ -93,12 +93,12 @@ def load(root: Path, target: str) -> Data:
     train, test = (casia(root, span) for span in SPLITS.get(target, SPLITS["test"]))
     if target in ("few", "single"):
         train = thinned(train, *((2, 4) if target == "few" else (1, 1)))
-    return Data(train, ViewSource("folders").views(train, Team()), test, make_protocol(test.names, list))
+    return Data(train, ViewSource("folders").views(train, ProcessGroup()), test, make_protocol(test.names, list))
 
 
 @lru_cache(maxsize=1)
 def estimated(root: Path, target: str) -> list[Estimate]:
-    return ViewSource("silhouettes").views(load(root, target).train, Team(device=best_device()))
+    return ViewSource("silhouettes").views(load(root, target).train, ProcessGroup(device=best_device()))
 
 
 def source_model(name: str, root: Path) -> SetNetwork:
@@ -120,7 +120,7 @@ def source_model(name: str, root: Path) -> SetNetwork:
 
 
 def embed(model: torch.nn.Module, sequences: Sequences) -> torch.Tensor:
-    encoder = Encoder(model, Team(device=best_device()), precision="auto", workers=0)
+    encoder = Encoder(model, ProcessGroup(device=best_device()), precision="auto", workers=0)
     encoder.lay_out(channels_last=True)
     return encoder.embed(whole(sequences, np.array([len(sequences[at]) for at in range(len(sequences))])), SCORED)
 

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 import typer
 
-from opengait_gouda.hardware import best_device, keep_freed_memory
-from opengait_gouda.method.team import Team
+from opengait_gouda.compute.devices import best_device, keep_freed_memory
+from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.models.bundled import weights_path
 from opengait_gouda.models.set_network import SetNetwork
 from opengait_gouda.plugin.checkout import find_checkout, import_opengait
@@ -57,9 +57,9 @@ def checkpoint(name: str) -> Path:
 def network(model_cfg: dict[str, Any], precision: str = "auto") -> Any:
     """An encoder for an OpenGait model with fresh weights."""
     import_opengait(find_checkout())
-    team = Team(device=best_device())
-    model = bare_network(model_class(model_cfg["model"]), model_cfg, "CASIA-B").to(team.device)
-    return encoder_for(model, model.forward, team, precision)
+    group = ProcessGroup(device=best_device())
+    model = bare_network(model_class(model_cfg["model"]), model_cfg, "CASIA-B").to(group.device)
+    return encoder_for(model, model.forward, group, precision)
 
 
 def main(name: str, steps: int = 1000, people: int = 12, lr: float = 6e-3) -> None:

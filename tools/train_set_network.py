@@ -3,9 +3,9 @@
 import torch
 import typer
 
-from opengait_gouda.adaptation.encoder import Encoder
-from opengait_gouda.hardware import best_device, keep_freed_memory
-from opengait_gouda.method.team import Team
+from opengait_gouda.compute.devices import best_device, keep_freed_memory
+from opengait_gouda.compute.ranks import ProcessGroup
+from opengait_gouda.engine.encoder import Encoder
 from opengait_gouda.models.set_network import SetNetwork
 
 from .training import bundle, learn_identities
@@ -14,9 +14,9 @@ from .training import bundle, learn_identities
 def main(steps: int = 4500, seed: int = 0) -> None:
     keep_freed_memory()
     torch.manual_seed(seed)
-    team = Team(device=best_device())
-    model = SetNetwork().to(team.device)
-    learn_identities(Encoder(model, team, precision="auto"), steps, mirror=0.15)
+    group = ProcessGroup(device=best_device())
+    model = SetNetwork().to(group.device)
+    learn_identities(Encoder(model, group, precision="auto"), steps, mirror=0.15)
     bundle(model)
 
 

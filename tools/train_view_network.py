@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 import typer
 
-from opengait_gouda.adaptation.encoder import Encoder
+from opengait_gouda.compute.devices import best_device, keep_freed_memory
+from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.data.walkers.body import new_person
 from opengait_gouda.data.walkers.scenes import any_camera, walk
-from opengait_gouda.hardware import best_device, keep_freed_memory
-from opengait_gouda.method.team import Team
+from opengait_gouda.engine.encoder import Encoder
 from opengait_gouda.models.view_network import BINS, ViewNetwork
 from opengait_gouda.progress import track
 from opengait_gouda.views.estimate import around
@@ -39,15 +39,15 @@ def main(steps: int = 4500, seed: int = 0) -> None:
     rng = np.random.default_rng(0)
     yaws = rng.uniform(0, 360, (CLIPS, 1)) + rng.normal(0, 6, (CLIPS, 1)) * np.linspace(-1, 1, FRAMES)
     clips = cached("views", lambda: np.stack([filmed(*job) for job in track(enumerate(yaws), "Generating", CLIPS)]))
-    team = Team(device=best_device())
-    encoder = Encoder(ViewNetwork().to(team.device), team, precision="auto")
+    group = ProcessGroup(device=best_device())
+    encoder = Encoder(ViewNetwork().to(group.device), group, precision="auto")
     encoder.lay_out(channels_last=True)
 
     def loss() -> torch.Tensor:
         chosen = rng.integers(CLIPS, size=BATCH)
         frames, yaw = clips[chosen], yaws[chosen]
         frames[::2], yaw[::2] = mirrored(frames[::2]), -yaw[::2]
-        wanted = torch.from_numpy(around(yaw.ravel(), 5)).float().to(team.device)
+        wanted = torch.from_numpy(around(yaw.ravel(), 5)).float().to(group.device)
         return F.cross_entropy(encoder(encoder.on_device(frames)).reshape(-1, BINS), wanted)
 
     fit(encoder.module, loss, steps)

@@ -10,8 +10,8 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from opengait_gouda.adaptation.encoder import Encoder
 from opengait_gouda.data.walkers.scenes import source_walks
+from opengait_gouda.engine.encoder import Encoder
 from opengait_gouda.method.losses import part_contrast
 from opengait_gouda.models.bundled import weights_path
 from opengait_gouda.progress import track
@@ -52,7 +52,7 @@ def learn_identities(encoder: Encoder, steps: int, people: int = 24, mirror: flo
         "source",
         lambda: np.stack([w.frames for w in track(source_walks(PEOPLE, WALKS, FRAMES, 0), "Generating", total)]),
     ).unflatten(0, (PEOPLE, WALKS))
-    label = torch.arange(people, device=encoder.team.device).repeat_interleave(3)
+    label = torch.arange(people, device=encoder.group.device).repeat_interleave(3)
     same = label[:, None] == label
     encoder.probe(*source.shape[-2:])
 

@@ -45,7 +45,7 @@ def _show(as_json: bool, result: Any, text: str) -> None:
 
 @contextmanager
 def _computing() -> Iterator[None]:
-    from ..hardware import keep_freed_memory
+    from ..compute.devices import keep_freed_memory
 
     keep_freed_memory()
     try:
@@ -256,7 +256,7 @@ def report(folder: Annotated[Path, Argument(metavar="RUN", help="A run folder.")
     \b
     gouda report runs/mine
     """
+    from ..engine.run_folder import RunFolder
     from ..evaluation.report import write_report
-    from ..run_folder import RunFolder
 
     print(write_report(RunFolder(folder)))

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from PIL import Image
 
+from ..compute.ranks import ProcessGroup
 from ..errors import GoudaError, refuse, some
 from ..files import MB
-from ..method.team import Team
 from ..progress import track
 from .index import Entry
 from .masks import HEIGHT, WIDTH, align, to_width
@@ -76,7 +76,7 @@ class Survey:
     checksums: np.ndarray
 
 
-def survey(sequences: Sequences, team: Team, workers: int = 1) -> Survey:
+def survey(sequences: Sequences, group: ProcessGroup, workers: int = 1) -> Survey:
     """Read every sequence once, and name all of the broken ones together."""
     found = torch.zeros(len(sequences), 2, dtype=torch.int64)
     faults: list[str] = []
@@ -88,11 +88,11 @@ def survey(sequences: Sequences, team: Team, workers: int = 1) -> Survey:
         except GoudaError as fault:
             faults.append(str(fault))
 
-    mine = team.share(range(len(sequences)))
+    mine = group.share(range(len(sequences)))
     for _ in track(prefetch(read, mine, workers), "Reading sequences", len(mine)):
         pass
-    refuse(sorted(fault for theirs in team.collect(faults) for fault in theirs))
-    return Survey(*team.sum(found).numpy().T)
+    refuse(sorted(fault for theirs in group.collect(faults) for fault in theirs))
+    return Survey(*group.sum(found).numpy().T)
 
 
 def pickle_in_use(entry: Entry, data_in_use: Sequence[int] | None) -> str:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..compute.devices import best_device
 from ..errors import GoudaError
-from ..hardware import best_device
 from ..method.angles import view_gap
 from ..method.similarity import TILE, dot, unit_rows
 from .protocols import CROSS_VIEW, Protocol

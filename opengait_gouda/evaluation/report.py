@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from ..engine.run_folder import EVIDENCE, IDENTITY, REPORT, SCORES, SUMMARY, RunFolder
 from ..errors import GoudaError
 from ..files import write_atomic
-from ..run_folder import EVIDENCE, IDENTITY, REPORT, SCORES, SUMMARY, RunFolder
 
 
 def write_report(folder: RunFolder) -> Path:

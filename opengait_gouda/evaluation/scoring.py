@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..adaptation.encoder import Encoder
-from ..adaptation.evidence import portrait
-from ..adaptation.target import Stretches, whole
+from ..compute.ranks import ProcessGroup
 from ..data.clips import Clips
 from ..data.sequences import MAX_FRAMES, Sequences, survey
+from ..engine.encoder import Encoder
+from ..engine.evidence import portrait
+from ..engine.run_folder import SCORES, SUMMARY, RunFolder
+from ..engine.target import Stretches, whole
 from ..files import write_atomic
-from ..method.team import Team
-from ..run_folder import SCORES, SUMMARY, RunFolder
 from ..views.sources import ViewSource
 from .metrics import gain_interval, mean_figures, retrieve, view_matrix
 from .protocols import Protocol, make_protocol
@@ -33,16 +33,16 @@ class LabelledSet:
     def __init__(
         self,
         sequences: Sequences,
-        team: Team,
+        group: ProcessGroup,
         protocol: str | None = None,
         probes: Collection[str] = (),
         limit: int = MAX_FRAMES,
     ) -> None:
         self.names = sequences.names
-        self.stretches: Stretches = whole(sequences, np.minimum(survey(sequences, team).lengths, limit))
+        self.stretches: Stretches = whole(sequences, np.minimum(survey(sequences, group).lengths, limit))
         self.protocol: Protocol = make_protocol(
             self.names,
-            lambda: [found.view for found in ViewSource("silhouettes").views(sequences, team)],
+            lambda: [found.view for found in ViewSource("silhouettes").views(sequences, group)],
             protocol,
             probes,
         )

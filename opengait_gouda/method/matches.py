@@ -12,9 +12,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..compute.ranks import ProcessGroup
 from .angles import BIN, view_bins, view_gap
 from .similarity import distances, dot, tiles_by_view, unit_rows, without_views
-from .team import Team
 from .triplets import closest_cross_view
 
 DIMENSIONS = 1536  # About the most that a search uses, over all parts.
@@ -36,14 +36,14 @@ def match_sequences(
     embeddings: Tensor,
     views: Tensor,
     cross_view: float,
-    team: Team,
+    group: ProcessGroup,
     average: bool = True,
 ) -> Pairs:
     parts = _principal(without_views(embeddings, views))
     rows = unit_rows(_whiten(parts, shrinkage=0.02).permute(1, 2, 0))
-    sure = _search(rows, views, 5, CAUTION, cross_view, team)
+    sure = _search(rows, views, 5, CAUTION, cross_view, group)
     if len(sure.anchor) < len(rows):
-        mutual = _mutual_nearest(parts.permute(1, 2, 0), views, cross_view, team)
+        mutual = _mutual_nearest(parts.permute(1, 2, 0), views, cross_view, group)
         # Unless a weak model is to blame, people have few sequences, and averaging would bring out look-alikes.
         if len(sure.anchor) <= 2 * len(mutual.anchor):
             return mutual
@@ -52,13 +52,13 @@ def match_sequences(
     # The mean of a sequence's sure matches has seen the person from all sides, which is enough to recognise
     # them in a coat or with a bag.
     rows = F.normalize(_whiten(rows[None], shrinkage=3)[0], dim=1)
-    return _search(_averaged(rows, sure), views, 10, 1, -1, team)
+    return _search(_averaged(rows, sure), views, 10, 1, -1, group)
 
 
-def _mutual_nearest(embeddings: Tensor, views: Tensor, cross_view: float, team: Team) -> Pairs:
+def _mutual_nearest(embeddings: Tensor, views: Tensor, cross_view: float, group: ProcessGroup) -> Pairs:
     """Sequences that are each other's positive in Algorithm 1."""
     score, nearest = (
-        column.cpu() for column in closest_cross_view(tiles_by_view(embeddings, views), len(views), cross_view, team)
+        column.cpu() for column in closest_cross_view(tiles_by_view(embeddings, views), len(views), cross_view, group)
     )
     anchor = score.isfinite().nonzero()[:, 0]
     anchor = anchor[(nearest[nearest[anchor]] == anchor) & (anchor < nearest[anchor])]
@@ -107,17 +107,17 @@ def _thresholds(rows: Tensor, views: Tensor) -> Tensor:
     return 1 - (passing * torch.arange(1, steps + 1)).amax(1) / steps
 
 
-def _search(rows: Tensor, views: Tensor, per_view: int, caution: float, above: float, team: Team) -> Pairs:
+def _search(rows: Tensor, views: Tensor, per_view: int, caution: float, above: float, group: ProcessGroup) -> Pairs:
     """Pairs over `above` degrees apart that beat chance, and are mutual `per_view`-nearest in their view bins."""
-    limits = 1 - caution * team.collect(_thresholds(rows, views))[0]
+    limits = 1 - caution * group.collect(_thresholds(rows, views))[0]
     found = [(torch.zeros(0, dtype=torch.long), torch.zeros(0))]
-    for anchors, candidates, block in distances(tiles_by_view(rows, views), team, above=above, mirrored=False):
+    for anchors, candidates, block in distances(tiles_by_view(rows, views), group, above=above, mirrored=False):
         i, j = (block < float(limits.max())).nonzero().T
         a, b, d = anchors[i].cpu(), candidates[j].cpu(), block[i, j].cpu()
         once = (a < b) | bool(anchors[0] != candidates[0])
         keep = once & (d < limits[view_bins(view_gap(views[a], views[b]))])
         found.append(((a * len(rows) + b)[keep], d[keep]))
-    keys, d = (torch.cat(column) for column in zip(*(piece for theirs in team.collect(found) for piece in theirs)))
+    keys, d = (torch.cat(column) for column in zip(*(piece for theirs in group.collect(found) for piece in theirs)))
     order = keys.argsort()  # So that the result does not depend on which rank found what.
     keys = keys[order[d[order].argsort(stable=True)]]
     pairs = torch.stack([keys // len(rows), keys % len(rows)], dim=1)

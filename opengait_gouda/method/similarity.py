@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..compute.ranks import ProcessGroup
 from .angles import view_bins, view_gap
-from .team import Team
 
 TILE = 768
 
@@ -95,7 +95,7 @@ def tiles_by_view(embeddings: Tensor, views: Tensor) -> list[Tile]:
 
 
 def distances(
-    tiles: list[Tile], team: Team, above: float = -1.0, below: float = 361.0, mirrored: bool = True
+    tiles: list[Tile], group: ProcessGroup, above: float = -1.0, below: float = 361.0, mirrored: bool = True
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """This rank's share of D, as (anchors, candidates, block). Each pair of tiles is multiplied once,
     and comes a second time, transposed, if `mirrored`.
@@ -103,16 +103,16 @@ def distances(
     It is infinite on the diagonal and wherever the view gap is not strictly between `above` and `below`.
     """
     pairs = [(a, b) for at, a in enumerate(tiles) for b in tiles[at:]]
-    for a, b in team.share(pairs):
+    for a, b in group.share(pairs):
         least, most = _gap_range(a, b)
         if most <= above or least >= below:
             continue
-        block = dot(a.rows.to(team.device), b.rows.to(team.device)).float().neg_().add_(1)
+        block = dot(a.rows.to(group.device), b.rows.to(group.device)).float().neg_().add_(1)
         if least <= above or most >= below:
-            angles, at = a.views.to(team.device).unique(return_inverse=True)
-            gap = view_gap(angles[:, None], b.views.to(team.device))
+            angles, at = a.views.to(group.device).unique(return_inverse=True)
+            gap = view_gap(angles[:, None], b.views.to(group.device))
             block.masked_fill_(((gap <= above) | (gap >= below))[at], torch.inf)
-        rows, columns = a.index.to(team.device), b.index.to(team.device)
+        rows, columns = a.index.to(group.device), b.index.to(group.device)
         yield rows, columns, block.fill_diagonal_(torch.inf) if a is b else block
         if mirrored and a is not b:
             yield columns, rows, block.T
@@ -128,10 +128,10 @@ def _gap_range(a: Tile, b: Tile) -> tuple[float, float]:
 class Best:
     """For each anchor, the candidate with the highest score so far; among equals, the lowest index."""
 
-    def __init__(self, count: int, team: Team) -> None:
-        self.team = team
-        self.score = torch.full((count,), -torch.inf, device=team.device)
-        self.index = torch.full((count,), count, device=team.device)
+    def __init__(self, count: int, group: ProcessGroup) -> None:
+        self.group = group
+        self.score = torch.full((count,), -torch.inf, device=group.device)
+        self.index = torch.full((count,), count, device=group.device)
 
     def offer(self, anchors: Tensor, candidates: Tensor, scores: Tensor) -> None:
         score, column = scores.max(dim=1)
@@ -142,6 +142,6 @@ class Best:
 
     def result(self) -> tuple[Tensor, Tensor]:
         """Scores and indices over all ranks. The score is minus infinity where there was no candidate."""
-        score = self.team.max(self.score.clone())
+        score = self.group.max(self.score.clone())
         index = torch.where(self.score == score, self.index, len(score))
-        return score, -self.team.max(-index)
+        return score, -self.group.max(-index)

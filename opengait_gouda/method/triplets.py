@@ -9,9 +9,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from .screening import screened, worth_screening
+from ..compute.ranks import ProcessGroup
 from .similarity import Best, Tile, checked, distances, tiles_by_view
-from .team import Team
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ def select_triplets(
     cross_view: float = 20,
     top: float = 1.0,
     *,
-    team: Team | None = None,
+    group: ProcessGroup | None = None,
 ) -> Triplets:
     """The most confident fraction `top` of the valid triplets, without ever holding all of D.
 
@@ -47,16 +46,16 @@ def select_triplets(
             f"but got {top=}, {margin=}, {similar_view=} and {cross_view=}."
         )
     embeddings, views = checked(embeddings, views)
-    team = team or Team(device=embeddings.device)
+    group = group or ProcessGroup(device=embeddings.device)
     tiles = tiles_by_view(embeddings, views)
 
     # Lines 4 and 5: the positive is the closest cross-view sample.
-    score, positive = closest_cross_view(tiles, len(views), cross_view, team)
+    score, positive = closest_cross_view(tiles, len(views), cross_view, group)
     d_ap = -score
 
     # Lines 3 and 6: the negative is the farthest similar-view sample within the margin.
-    closest_similar, farthest_within = Best(len(views), team), Best(len(views), team)
-    for anchors, candidates, d in distances(tiles, team, below=similar_view):
+    closest_similar, farthest_within = Best(len(views), group), Best(len(views), group)
+    for anchors, candidates, d in distances(tiles, group, below=similar_view):
         closest_similar.offer(anchors, candidates, -d)
         farthest_within.offer(anchors, candidates, torch.where(d < d_ap[anchors, None] + margin, d, -torch.inf))
     d_an, negative = farthest_within.result()
@@ -71,12 +70,10 @@ def select_triplets(
     return Triplets(anchor, positive[anchor], negative[anchor], confidence[:keep])
 
 
-def closest_cross_view(tiles: list[Tile], count: int, cross_view: float, team: Team) -> tuple[Tensor, Tensor]:
+def closest_cross_view(tiles: list[Tile], count: int, cross_view: float, group: ProcessGroup) -> tuple[Tensor, Tensor]:
     """For each sequence, minus the distance to its closest cross-view sample, and that sample."""
-    closest = Best(count, team)
-    blocks = (
-        screened(tiles, count, team, cross_view) if worth_screening(tiles, team) else distances(tiles, team, cross_view)
-    )
+    closest = Best(count, group)
+    blocks = distances(tiles, group, cross_view)
     for anchors, candidates, d in blocks:
         closest.offer(anchors, candidates, -d)
     return closest.result()

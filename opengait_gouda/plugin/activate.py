@@ -12,8 +12,8 @@ from types import ModuleType
 from typing import Any
 
 from ..errors import GoudaError
-from .devices import bridge_devices
-from .endings import end_plainly
+from .compat.devices import bridge_devices
+from .compat.shutdown import end_plainly
 
 
 def activating(spec: ModuleSpec) -> ModuleSpec:

@@ -8,19 +8,19 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from ..adaptation.run import Adaptation, Batch
-from ..adaptation.setup import RECIPES, make_optimizer, prepare, run_identity
-from ..adaptation.together import StopSignals, on_first_rank
 from ..data.datasets import known_as
 from ..data.sequences import MAX_FRAMES
+from ..engine.run import Adaptation, Batch
+from ..engine.run_folder import BEST, REPORT, SUMMARY
+from ..engine.setup import RECIPES, make_optimizer, prepare, run_identity
+from ..engine.shutdown import StopSignals, on_first_rank
 from ..errors import GoudaError
 from ..evaluation.report import write_report
 from ..evaluation.scoring import LabelledSet, describe
 from ..files import write_atomic
 from ..request import Request
-from ..run_folder import BEST, REPORT, SUMMARY
 from .checkpoints import load_strictly
-from .devices import world
+from .compat.devices import world
 from .job import Job
 from .network import build_as, encoder_for, renamed
 
@@ -35,7 +35,7 @@ _HOST_EVALUATORS = {
 
 def adapting(base: Any, job: Job, request: Request) -> type:
     """A class of the same name as `base`, whose weights have the same names too."""
-    team, folder, settings = world(), job.folder, job.block
+    group, folder, settings = world(), job.folder, job.block
 
     def reply(result: dict[str, Any]) -> None:
         if request.reply:
@@ -63,33 +63,33 @@ def adapting(base: Any, job: Job, request: Request) -> type:
             """A path stands for the source, and a number for one of this run's checkpoints."""
             load_strictly(self, job.source_weights, job.source_path)
             precision = settings.precision if self.training else "float32"
-            self.encoder = encoder_for(self, super().forward, team, precision, job.workers)
+            self.encoder = encoder_for(self, super().forward, group, precision, job.workers)
             self.wanted = restore_hint if isinstance(restore_hint, int) else None
             if not self.training:
                 return
             subjects = [entry.subject for entry in self.sequences.items]
             log = self.msg_mgr.log_info
-            with StopSignals(team).caught():
+            with StopSignals(group).caught():
                 target = prepare(settings, self.sequences, subjects, job.views, self.encoder, folder, log)
             recipe = RECIPES[settings.recipe](settings, target.train, self.encoder)
             scaler = getattr(self, "Scaler", None)
             self.adaptation = Adaptation(settings, target, recipe, self.optimizer, folder, log, self._plot, scaler)
-            self.adaptation.resume(self.wanted)
-            self.iteration = self.adaptation.iteration
+            self.engine.resume(self.wanted)
+            self.iteration = self.engine.iteration
 
         def inputs_pretreament(self, batch: Batch) -> Batch:
             return batch
 
         def forward(self, batch: Batch) -> dict[str, Any]:
             feature = {
-                "embeddings": self.adaptation.embed(batch),
+                "embeddings": self.engine.embed(batch),
                 "batch": batch,
                 "adaptation": self.adaptation,
             }
             return {"training_feat": {"gouda": feature}, "visual_summary": {}}
 
         def save_ckpt(self, iteration: int) -> None:
-            self.adaptation.stepped(iteration)
+            self.engine.stepped(iteration)
 
         def finish(self) -> None:
             def publish() -> None:
@@ -97,7 +97,7 @@ def adapting(base: Any, job: Job, request: Request) -> type:
                 reply(folder.read_json(SUMMARY))
                 self.msg_mgr.flush()
 
-            on_first_rank(team, publish)
+            on_first_rank(group, publish)
             self.msg_mgr.log_info(f"The model is {folder.path / BEST}, and the report is {folder.path / REPORT}")
 
         def inference(self, rank: int) -> dict[str, Any]:
@@ -109,7 +109,9 @@ def adapting(base: Any, job: Job, request: Request) -> type:
             self.encoder.probe(self.sequences.height, self.sequences.width)
             limit = self.engine_cfg["sampler"].get("frames_all_limit", -1)
             protocol = request.protocol or ("grew-star" if job.dataset == "GREW*" else None)
-            test = LabelledSet(self.sequences, team, protocol, job.partition.probes, limit if limit > 0 else MAX_FRAMES)
+            test = LabelledSet(
+                self.sequences, group, protocol, job.partition.probes, limit if limit > 0 else MAX_FRAMES
+            )
             direct = test.embed(self.encoder, "Embedding with the source model")
             self.load_state_dict(stored["model"])
             self.msg_mgr.log_info(f"Scoring iteration {stored['iteration']} of {folder.path}")
@@ -123,7 +125,7 @@ def adapting(base: Any, job: Job, request: Request) -> type:
                     test.export(Path(request.export), direct, adapted)
                 reply(scores)
 
-            on_first_rank(team, score)
+            on_first_rank(group, score)
             self._choose_evaluator(test)
             return {"embeddings": adapted.numpy()}
 

@@ -8,17 +8,17 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..adaptation.together import on_first_rank
 from ..body_shape.config import NovelViewBlock
+from ..compute.devices import has_bfloat16, keep_freed_memory
 from ..config import parse
-from ..hardware import has_bfloat16, keep_freed_memory
+from ..engine.shutdown import on_first_rank
 from ..request import Request
 from .adapting import adapting
+from .body_shape import keep_novel_views, network_class
+from .compat.devices import world
+from .compat.shutdown import die_with_launcher, leave_group
 from .config_file import merged
-from .devices import world
-from .endings import die_with_launcher, leave_group
 from .job import Job
-from .shaping import keep_novel_views, network_class
 
 
 def apply_blocks(
@@ -29,12 +29,12 @@ def apply_blocks(
     atexit.register(leave_group)
     keep_freed_memory()
     if "gouda" in written:
-        team, job = world(), Job(written, config)
+        group, job = world(), Job(written, config)
         model = job.network()
         cfgs = job.opengait_cfgs(
-            defaults, team.size, float16=team.device.type == "cuda" and not has_bfloat16(team.device)
+            defaults, group.size, float16=group.device.type == "cuda" and not has_bfloat16(group.device)
         )
-        on_first_rank(team, job.folder.claim)
+        on_first_rank(group, job.folder.claim)
         setattr(models, job.model, adapting(model, job, request))
         return cfgs
 

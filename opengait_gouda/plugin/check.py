@@ -13,18 +13,18 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from ..adaptation.encoder import Encoder
-from ..adaptation.panel import Panel
-from ..adaptation.setup import RECIPES, run_identity
-from ..adaptation.target import Target, describe_target, make_target
+from ..compute.devices import best_device
+from ..compute.ranks import ProcessGroup
 from ..data.sequences import CACHE_BYTES, Sequences, survey
+from ..engine.encoder import Encoder
+from ..engine.panel import Panel
+from ..engine.run_folder import KEEP
+from ..engine.setup import RECIPES, run_identity
+from ..engine.target import Target, describe_target, make_target
 from ..errors import GoudaError
 from ..files import MB
-from ..hardware import best_device
 from ..method.similarity import TILE, dot
-from ..method.team import Team
 from ..request import Request
-from ..run_folder import KEEP
 from ..views.estimate import Estimate, histogram
 from .checkout import find_checkout, import_opengait
 from .checkpoints import load_strictly
@@ -48,7 +48,7 @@ def check_config(config: Path, request: Request, opengait: Path | None) -> dict[
             faults[str(fault)] = None
             return None
 
-    config, team = config.absolute(), Team(device=best_device())
+    config, group = config.absolute(), ProcessGroup(device=best_device())
     written = read_config(config, request)
     if "gouda" not in written:
         raise GoudaError(f'{config} has no "gouda:" block. "gouda init" writes a config that has one.')
@@ -63,9 +63,9 @@ def check_config(config: Path, request: Request, opengait: Path | None) -> dict[
         for part in ("root", "partition", "workers", "cutting", "source_weights", "views"):
             attempt(lambda: getattr(job, part))  # noqa: B023
         attempt(job.folder.refuse_foreign)
-        encoder = attempt(lambda: _encoder(job, root, team)) if root else None
-        target, preparing = attempt(lambda: _target(job, team, attempt)) or (None, 0.0)
-        attempt(lambda: job.partition.test and survey(job.sequences(train=False, cache=False), team, job.workers))
+        encoder = attempt(lambda: _encoder(job, root, group)) if root else None
+        target, preparing = attempt(lambda: _target(job, group, attempt)) or (None, 0.0)
+        attempt(lambda: job.partition.test and survey(job.sequences(train=False, cache=False), group, job.workers))
         if encoder and valid:
             attempt(lambda: job.folder.refuse_changes(run_identity(job.block, encoder.module)))
         if target:
@@ -98,25 +98,25 @@ def describe(plan: dict[str, Any]) -> str:
     )
 
 
-def _encoder(job: Job, root: Path, team: Team) -> Encoder:
+def _encoder(job: Job, root: Path, group: ProcessGroup) -> Encoder:
     import_opengait(root)
     model = bare_network(job.network(), job.model_cfg, job.source_dataset)
     load_strictly(model, job.source_weights, job.source_path)
-    return encoder_for(model.to(team.device), model.forward, team, job.block.precision)
+    return encoder_for(model.to(group.device), model.forward, group, job.block.precision)
 
 
-def _target(job: Job, team: Team, attempt: Callable[[Callable[[], Any]], Any]) -> tuple[Target, float] | None:
+def _target(job: Job, group: ProcessGroup, attempt: Callable[[Callable[[], Any]], Any]) -> tuple[Target, float] | None:
     """The target, and the seconds that a run will spend on reading it and finding its views."""
     began, sequences = time.perf_counter(), job.sequences(train=True, cache=False)
-    found = attempt(lambda: survey(sequences, team, job.workers))
+    found = attempt(lambda: survey(sequences, group, job.workers))
     estimates: list[Estimate] = []
     unspent = 0.0
     if job.views.name != "silhouettes":
-        estimates = job.views.views(sequences, team)
+        estimates = job.views.views(sequences, group)
     elif found:  # Estimating them all is the run's job; a sample stands in for the rest.
         chosen = np.sort(np.random.default_rng(0).permutation(len(sequences))[:VIEW_SAMPLE])
         loaded, sampled = Sequences([sequences[at] for at in chosen], height=sequences.height), time.perf_counter()
-        sample = job.views.views(loaded, team)
+        sample = job.views.views(loaded, group)
         unspent = (time.perf_counter() - sampled) * (len(sequences) / len(sample) - 1)
         estimates = [sample[at * len(sample) // len(sequences)] for at in range(len(sequences))]
     if not found:
@@ -127,7 +127,7 @@ def _target(job: Job, team: Team, attempt: Callable[[Callable[[], Any]], Any]) -
 
 def _cost(job: Job, target: Target, encoder: Encoder, preparing: float) -> dict[str, Any]:
     """Scaled up from a timed pass over a few clips."""
-    settings, train, device = job.block, target.train, encoder.team.device
+    settings, train, device = job.block, target.train, encoder.group.device
     size = train.sequences.height, train.sequences.width
     dimensions = encoder.probe(*size)[0].numel()
     encoder.train(settings.freeze_batch_norm)

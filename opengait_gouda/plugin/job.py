@@ -12,12 +12,12 @@ from ..data.datasets import known_as
 from ..data.index import scan
 from ..data.partition import Partition, read_partition
 from ..data.sequences import Sequences
+from ..engine.run_folder import RunFolder
 from ..errors import GoudaError, some
-from ..run_folder import RunFolder
 from ..views.sources import FROM_POSES, SOURCES, ViewSource, default_source
+from .body_shape import NO_NOVEL_VIEWS, network_class
 from .checkpoints import read_weights, with_class_count
 from .config_file import locate, merged
-from .shaping import NO_NOVEL_VIEWS, network_class
 
 GOUDA_LOSS = {"type": "GoudaLoss", "log_prefix": "gouda"}
 _GREW_STAR = 2000

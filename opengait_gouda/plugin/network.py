@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..adaptation.encoder import Encoder
+from ..compute.ranks import ProcessGroup
+from ..engine.encoder import Encoder
 from ..errors import GoudaError, nearest
-from ..method.team import Team
 
 _HOST_METHODS = (
     "get_loader",
@@ -61,14 +61,14 @@ def bare_network(kind: Any, model_cfg: dict[str, Any], dataset: str) -> nn.Modul
     return model
 
 
-def encoder_for(model: nn.Module, forward: Any, team: Team, precision: str, workers: int = 1) -> Encoder:
+def encoder_for(model: nn.Module, forward: Any, group: ProcessGroup, precision: str, workers: int = 1) -> Encoder:
     """`forward` is the model's own. It gets one dummy label, which also lets GaitGL embed a whole batch."""
-    label = torch.zeros(1, dtype=torch.long, device=team.device)
+    label = torch.zeros(1, dtype=torch.long, device=group.device)
 
     def embed(clips: Tensor) -> Tensor:
         return forward(([clips], label, None, None, None))["inference_feat"]["embeddings"]
 
-    return Encoder(model, team, embed, precision, workers)
+    return Encoder(model, group, embed, precision, workers)
 
 
 def renamed(subclass: type, base: type) -> type:

@@ -23,7 +23,7 @@ from .checkout import refuse_old_release
 from .config_file import BLOCKS, merged, read_config
 
 if TYPE_CHECKING:
-    from ..adaptation.run import Adaptation, Batch
+    from ..engine.run import Adaptation, Batch
 
 
 class GoudaSampler:
@@ -35,7 +35,7 @@ class GoudaSampler:
         self.model = model
 
     def __iter__(self) -> Iterator[Batch]:
-        yield from self.model.adaptation.batches()
+        yield from self.model.engine.batches()
         self.model.finish()
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from ..compute.devices import best_device
+from ..compute.ranks import ProcessGroup
 from ..data.datasets import known_as
 from ..data.index import scan
 from ..data.prefetch import prefetch
 from ..data.sequences import Sequences
 from ..errors import GoudaError, nearest, refuse
-from ..hardware import best_device
-from ..method.team import Team
 from ..progress import track
 from .estimate import Estimate
 from .folders import PATTERNS, from_folders
@@ -49,19 +49,19 @@ class ViewSource:
         if self.name == "mhformer" and not self.mhformer_checkpoint:
             raise GoudaError("mhformer needs mhformer_checkpoint: the path or URL of weights from MHFormer's authors.")
 
-    def views(self, sequences: Sequences, team: Team) -> list[Estimate]:
+    def views(self, sequences: Sequences, group: ProcessGroup) -> list[Estimate]:
         """One estimate for each sequence. A sequence with no poses has an unknown view."""
         names = sequences.names
         if self.name == "folders":
             return from_folders(names, self.dataset)
         if self.name == "silhouettes":
-            return _each(range(len(names)), sequences.__getitem__, silhouette_estimator(team.device), names, team)
+            return _each(range(len(names)), sequences.__getitem__, silhouette_estimator(group.device), names, group)
         if self.name in FROM_POSES:
-            found = self.from_poses(team, names)
+            found = self.from_poses(group, names)
             return [found.get(name, Estimate()) for name in names]
         return read_table(Path(self.name).expanduser(), names, self._exists)
 
-    def from_poses(self, team: Team, wanted: Sequence[str] | None = None) -> dict[str, Estimate]:
+    def from_poses(self, group: ProcessGroup, wanted: Sequence[str] | None = None) -> dict[str, Estimate]:
         assert self.poses is not None
         readers = find_poses(self.poses, three_d=self.name == "pose3d")
         names = list(readers) if wanted is None else [name for name in wanted if name in readers]
@@ -69,12 +69,12 @@ class ViewSource:
             raise GoudaError(
                 f"No poses in {self.poses} match a sequence: it has {next(iter(readers))}, not {wanted[0]}."
             )
-        lifted = MHFormer(self.mhformer_checkpoint or "", team.device).estimate if self.name == "mhformer" else None
+        lifted = MHFormer(self.mhformer_checkpoint or "", group.device).estimate if self.name == "mhformer" else None
 
         def estimate(stored: np.ndarray) -> Estimate:
             return from_pose3d(stored) if self.name == "pose3d" else (lifted or from_keypoints)(as_coco(stored))
 
-        return dict(zip(names, _each(range(len(names)), lambda at: readers[names[at]](), estimate, names, team)))
+        return dict(zip(names, _each(range(len(names)), lambda at: readers[names[at]](), estimate, names, group)))
 
     def _exists(self, name: str) -> bool:
         return (
@@ -102,11 +102,11 @@ def estimate_views(
     root = Path(root).expanduser()
     dataset = dataset or root.resolve().name
     chosen = ViewSource(str(source or default_source(dataset)), root, dataset, root, mhformer_checkpoint)
-    team = Team(device=best_device())
+    group = ProcessGroup(device=best_device())
     if chosen.name in FROM_POSES:
-        return chosen.from_poses(team)
+        return chosen.from_poses(group)
     sequences = Sequences(scan(root), data_in_use=data_in_use, cache=False)
-    return dict(zip(sequences.names, chosen.views(sequences, team)))
+    return dict(zip(sequences.names, chosen.views(sequences, group)))
 
 
 def _each(
@@ -114,7 +114,7 @@ def _each(
     read: Callable[[int], np.ndarray],
     estimate: Callable[[np.ndarray], Estimate],
     names: Sequence[str],
-    team: Team,
+    group: ProcessGroup,
 ) -> list[Estimate]:
     """Estimate this rank's share, and name all of the unreadable sequences together."""
 
@@ -126,8 +126,8 @@ def _each(
         except ValueError as fault:
             return f"{names[at]}: {fault}."
 
-    mine = team.share(jobs)
+    mine = group.share(jobs)
     done = dict(zip(mine, list(track(prefetch(attempt, mine, 0), "Estimating views", len(mine)))))
-    outcomes = {at: outcome for theirs in team.collect(done) for at, outcome in theirs.items()}
+    outcomes = {at: outcome for theirs in group.collect(done) for at, outcome in theirs.items()}
     refuse([outcome for outcome in outcomes.values() if isinstance(outcome, str)])
     return [outcomes[at] for at in jobs]

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from opengait_gouda import GoudaError
+from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.data.clips import Clips
 from opengait_gouda.data.index import scan
 from opengait_gouda.data.masks import align
 from opengait_gouda.data.partition import read_partition, split
 from opengait_gouda.data.pickles import read_checkpoint, read_pickle
 from opengait_gouda.data.sequences import Sequences, survey
-from opengait_gouda.method.team import Team
 from opengait_gouda.plugin.checkout import import_opengait
 
 from ..fixtures import RunsCode, dump, walks, write_tree
@@ -45,7 +45,7 @@ def test_litter_and_links_change_nothing(tmp_path):
     (messy / "002").symlink_to(tmp_path / "elsewhere")
     first, second = Sequences(scan(clean)), Sequences(scan(messy))
     assert first.names == second.names == sorted(some)
-    assert np.array_equal(survey(first, Team()).checksums, survey(second, Team()).checksums)
+    assert np.array_equal(survey(first, ProcessGroup()).checksums, survey(second, ProcessGroup()).checksums)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_all_broken_sequences_are_named_at_once(tmp_path, frames):
     dump(tmp_path / "a/inverted/x.pkl", 255 - frames)
     dump(tmp_path / "a/image/1.png", "not an image")
     with pytest.raises(GoudaError, match="6 faults") as caught:
-        survey(Sequences(scan(tmp_path)), Team(), workers=2)
+        survey(Sequences(scan(tmp_path)), ProcessGroup(), workers=2)
     assert all(f"a/{name}" in str(caught.value) for name in ("empty", "cut", "pose", "frameless", "inverted", "image"))
 
 

@@ -6,15 +6,15 @@ import pytest
 import torch
 
 from opengait_gouda import GoudaError, adapt
+from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.data.partition import read_partition
 from opengait_gouda.data.sequences import Sequences
+from opengait_gouda.engine.run_folder import RunFolder
 from opengait_gouda.evaluation.metrics import gain_interval, retrieve, view_matrix
 from opengait_gouda.evaluation.protocols import make_protocol
 from opengait_gouda.evaluation.report import verdict, write_report
 from opengait_gouda.evaluation.scoring import LabelledSet
-from opengait_gouda.method.team import Team
 from opengait_gouda.plugin.checkout import import_opengait
-from opengait_gouda.run_folder import RunFolder
 
 from ..fixtures import QUICK, Tiny, walks
 from ..method.naive import at_angles
@@ -126,7 +126,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(tmp_path):
     sequences = Sequences(list(walks().values()), names)
     adapt(Tiny(), sequences, "folders", output=tmp_path, **QUICK)
     assert "Mistakes" not in (tmp_path / "report.html").read_text()
-    LabelledSet(sequences, Team()).compare(noisy(names, 3), noisy(names, 1), RunFolder(tmp_path))
+    LabelledSet(sequences, ProcessGroup()).compare(noisy(names, 3), noisy(names, 1), RunFolder(tmp_path))
     page = (tmp_path / "report.html").read_text()
     assert "Mistakes" in page and "&lt;script&gt;" in page and "<script" not in page
     assert {url[:5] for url in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opengait_gouda import stopping_criterion
+from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.method import criterion
 from opengait_gouda.method.matches import Pairs
-from opengait_gouda.method.team import Team
 
 from .naive import at_angles, naive_criterion, problems
 
@@ -44,20 +44,20 @@ def test_random_neighbours_score_chance():
 def test_half_retrieval_tells_identity_from_view_and_collapse():
     views = (torch.arange(40) % 2 * 90).double()
     people, by_view = torch.randn(40, 16), torch.eye(2)[torch.arange(40) % 2]
-    assert criterion.half_retrieval(people, people, views, 10, Team()).mean() == 1
-    assert criterion.half_retrieval(by_view, by_view, views, 10, Team()).mean() == 0.5
+    assert criterion.half_retrieval(people, people, views, 10, ProcessGroup()).mean() == 1
+    assert criterion.half_retrieval(by_view, by_view, views, 10, ProcessGroup()).mean() == 0.5
 
 
 def test_match_recall_is_cross_view_rank_1_by_the_matches():
     views, people = torch.tensor([0, 0, 90, 90, 90]).double(), torch.eye(2)[[0, 1, 1, 0, 0]]
     by_view, matches = torch.eye(2)[[0, 0, 1, 1, 1]], Pairs(torch.tensor([0, 1, 3]), torch.tensor([4, 2, 4]))
     # 0 finds 3, which is only its match's match.
-    assert criterion.match_recall([people], people, views, matches, Team()) == 1
+    assert criterion.match_recall([people], people, views, matches, ProcessGroup()) == 1
     # All tie, so each search finds its bin's first: right for 1 and 4, wrong for 0 and 2.
-    assert criterion.match_recall([by_view], by_view, views, matches, Team()) == 0.5
-    assert criterion.match_recall([people, 1 - people], people, views, matches, Team()) == 0.5
+    assert criterion.match_recall([by_view], by_view, views, matches, ProcessGroup()) == 0.5
+    assert criterion.match_recall([people, 1 - people], people, views, matches, ProcessGroup()) == 0.5
     assert (
-        criterion.match_recall([people], people, views, Pairs(*torch.zeros(2, 0).long()), Team()) == 1
+        criterion.match_recall([people], people, views, Pairs(*torch.zeros(2, 0).long()), ProcessGroup()) == 1
     )  # Nothing to miss.
 
 

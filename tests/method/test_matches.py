@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opengait_gouda import select_triplets
-from opengait_gouda.method.disguises import with_bag, with_coat
+from opengait_gouda.compute.ranks import ProcessGroup
+from opengait_gouda.data.occlusions import with_bag, with_coat
 from opengait_gouda.method.losses import view_bias
 from opengait_gouda.method.matches import match_sequences
-from opengait_gouda.method.team import Team
 
 from .naive import at_angles
 
@@ -22,7 +22,7 @@ def biased(people, each, seed=0):
 
 def test_many_sequences_a_person_give_many_right_pairs_across_far_views():
     embeddings, views, person = biased(60, 24)
-    pairs = match_sequences(embeddings, views, 20, Team())
+    pairs = match_sequences(embeddings, views, 20, ProcessGroup())
     assert (person[pairs.anchor] == person[pairs.positive]).float().mean() > 0.95
     assert len(pairs.anchor) > 5 * len(select_triplets(embeddings, views))
     assert ((views[pairs.anchor] - views[pairs.positive]).abs() > 100).float().mean() > 0.3
@@ -31,7 +31,7 @@ def test_many_sequences_a_person_give_many_right_pairs_across_far_views():
 @given(st.integers(0, 100), st.integers(1, 2))
 def test_few_sequences_a_person_give_each_at_most_one_cross_view_match(seed, each):
     embeddings, views, _ = biased(80, each, seed)
-    pairs = match_sequences(embeddings, views, 20, Team())
+    pairs = match_sequences(embeddings, views, 20, ProcessGroup())
     assert len(torch.cat([pairs.anchor, pairs.positive]).unique()) == 2 * len(pairs.anchor) > 0
     assert (views[pairs.anchor] != views[pairs.positive]).all()
 

@@ -6,9 +6,9 @@ import torch
 import yaml
 
 from opengait_gouda import GoudaError
-from opengait_gouda.adaptation.setup import make_optimizer
+from opengait_gouda.compute.ranks import ProcessGroup
+from opengait_gouda.engine.setup import make_optimizer
 from opengait_gouda.method.losses import gouda_losses
-from opengait_gouda.method.team import Team
 from opengait_gouda.plugin.checkpoints import load_strictly
 from opengait_gouda.plugin.config_file import read_config
 from opengait_gouda.plugin.job import Job
@@ -49,7 +49,7 @@ def test_every_pair_of_table_1_builds_and_takes_a_step(bench, request, monkeypat
         network = bare_network(job.network(), job.model_cfg, job.source_dataset)
         load_strictly(network, weights, config)
         encoder, optimizer = (
-            encoder_for(network, network.forward, Team(), "auto"),
+            encoder_for(network, network.forward, ProcessGroup(), "auto"),
             make_optimizer(network, job.block),
         )
         encoder.train(freeze_batch_norm=True)

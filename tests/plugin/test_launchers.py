@@ -11,7 +11,7 @@ import time
 import numpy as np
 from PIL import Image
 
-from opengait_gouda.run_folder import RunFolder
+from opengait_gouda.engine.run_folder import RunFolder
 from tools.sources import NARROW
 
 from ..fixtures import QUICK, last_weights, same_weights, walks

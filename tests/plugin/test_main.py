@@ -10,9 +10,9 @@ import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from opengait_gouda import adapt
+from opengait_gouda.engine.run_folder import RunFolder
 from opengait_gouda.models.bundled import pretrained
 from opengait_gouda.models.set_network import SetNetwork
-from opengait_gouda.run_folder import RunFolder
 from tools.sources import NARROW
 
 from ..fixtures import QUICK, QUICK_FAST, last_weights, same_weights, walks, write_tree

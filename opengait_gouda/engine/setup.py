@@ -12,15 +12,15 @@ from torch import nn
 from ..config import Settings
 from ..data.sequences import Sequences, survey
 from ..errors import GoudaError
-from ..run_folder import RunFolder
 from ..views.estimate import Estimate, histogram
 from ..views.sources import ESTIMATED, ViewSource
 from ..views.table import read_table, write_table
 from .encoder import Encoder
 from .fast import FastRecipe
 from .recipe import PaperRecipe, Recipe
+from .run_folder import RunFolder
+from .shutdown import on_first_rank
 from .target import Target, describe_target, make_target
-from .together import on_first_rank
 
 RECIPES: dict[str, type[Recipe]] = {"paper": PaperRecipe, "fast": FastRecipe}
 
@@ -49,16 +49,16 @@ def prepare(
     log: Callable[[str], None],
 ) -> Target:
     """Read the target, find its views, and tie the folder to this model, data and settings."""
-    team = encoder.team
-    if settings.batch_triplets < team.size:
-        raise GoudaError(f"gouda.batch_triplets is {settings.batch_triplets}, fewer than the {team.size} processes.")
+    group = encoder.group
+    if settings.batch_triplets < group.size:
+        raise GoudaError(f"gouda.batch_triplets is {settings.batch_triplets}, fewer than the {group.size} processes.")
 
     def bind(identity: dict[str, Any]) -> None:
-        on_first_rank(team, lambda: folder.bind(identity))
+        on_first_rank(group, lambda: folder.bind(identity))
 
     bind(run_identity(settings, encoder.module))
     encoder.probe(sequences.height, sequences.width)
-    found = survey(sequences, team, encoder.workers)
+    found = survey(sequences, group, encoder.workers)
     content = _digest([repr(list(sequences.names)).encode(), found.checksums.tobytes()])
     bind({"the data": f"{len(sequences)} sequences with checksum {content}"})
 
@@ -66,13 +66,13 @@ def prepare(
         estimates = views
     elif views.name not in ESTIMATED:
         log(f"Views come from {views.name}.")
-        estimates = views.views(sequences, team)
+        estimates = views.views(sequences, group)
     else:
         table = folder.path / f"views-{views.name}-{_digest([repr((content, views.poses)).encode()])[:8]}.csv"
         log(f"Views come from {views.name}, and are kept in {table}.")
-        if not on_first_rank(team, table.exists):
-            estimated = dict(zip(sequences.names, views.views(sequences, team)))
-            on_first_rank(team, lambda: write_table(table, estimated))
+        if not on_first_rank(group, table.exists):
+            estimated = dict(zip(sequences.names, views.views(sequences, group)))
+            on_first_rank(group, lambda: write_table(table, estimated))
         estimates = read_table(table, sequences.names)
 
     target = make_target(sequences, found, estimates, subjects, settings)

@@ -12,7 +12,7 @@ from types import TracebackType
 
 import torch.distributed as dist
 
-from ..errors import GoudaError, Stopped
+from ...errors import GoudaError, Stopped
 
 
 def end_plainly() -> None:

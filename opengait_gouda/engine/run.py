@@ -19,14 +19,14 @@ from ..config import Settings
 from ..data.prefetch import prefetch
 from ..errors import GoudaError, Stopped
 from ..progress import track
-from ..run_folder import BEST, EVIDENCE, SUMMARY, RunFolder
 from . import selection
 from .encoder import Encoder, refuse_non_finite
 from .evidence import examples, sketch
 from .panel import Panel
 from .recipe import Draw, Mined, Recipe
+from .run_folder import BEST, EVIDENCE, SUMMARY, RunFolder
+from .shutdown import StopSignals, on_first_rank
 from .target import Target
-from .together import StopSignals, on_first_rank
 
 SAVE_SECONDS = 300  # The most work that a crash can cost, mining aside.
 
@@ -52,9 +52,9 @@ class Adaptation:
     ) -> None:
         self.settings, self.target, self.recipe, self.folder = settings, target, recipe, folder
         self.encoder: Encoder = recipe.encoder
-        self.team, self.optimizer, self.scaler = self.encoder.team, optimizer, scaler
+        self.group, self.optimizer, self.scaler = self.encoder.group, optimizer, scaler
         self.log, self.plot = log, plot
-        self.signals = StopSignals(self.team)
+        self.signals = StopSignals(self.group)
         self.panel = Panel(target, self.encoder, settings)
         self.source = self.encoder.weights()
 
@@ -116,10 +116,10 @@ class Adaptation:
 
     def loss(self, embeddings: Tensor, batch: Batch) -> tuple[Tensor, dict[str, float]]:
         """The loss of the whole batch, from this rank's embeddings, and its terms."""
-        if self.team.size > 1:
+        if self.group.size > 1:
             everyone = embeddings.new_zeros(len(batch.draw.index), *embeddings.shape[1:])
             everyone[batch.rows] = embeddings.detach()
-            self.team.sum(everyone)[batch.rows] = embeddings
+            self.group.sum(everyone)[batch.rows] = embeddings
             embeddings = everyone
         terms = batch.draw.objective(embeddings)
         values = torch.stack(list(terms.values()))
@@ -128,7 +128,7 @@ class Adaptation:
             refuse_non_finite(embeddings, self.target.train, batch.draw.index)
             raise GoudaError(f"The loss is not finite at iteration {self.iteration + 1}. Lower lr.")
         # Each rank backpropagates through its own clips only, and DDP then averages where it should add.
-        return values.sum() * self.team.size, self._terms
+        return values.sum() * self.group.size, self._terms
 
     def stepped(self, iteration: int) -> None:
         """The checkpoint callback: measure SC and save, whenever either is due."""
@@ -189,7 +189,9 @@ class Adaptation:
         def load(iteration: int) -> Batch:
             rng = np.random.default_rng([self.settings.seed, iteration])
             draw = self.recipe.draw(stage, self.mined[stage], iteration - begin, rng)
-            rows = slice(*(len(draw.index) * rank // self.team.size for rank in (self.team.rank, self.team.rank + 1)))
+            rows = slice(
+                *(len(draw.index) * rank // self.group.size for rank in (self.group.rank, self.group.rank + 1))
+            )
             take, train = self.recipe.clips.take, self.target.train
             clips = [take(train[at], start) for at, start in zip(draw.index[rows], draw.start[rows])]
             return Batch(draw, rows, self.encoder.stack(clips))
@@ -197,10 +199,10 @@ class Adaptation:
         batches = prefetch(load, range(self.iteration, end), self.encoder.workers)
         for batch in track(batches, f"Stage {stage + 1}", end - self.iteration):
             at = self.iteration
-            for group in self.optimizer.param_groups:
-                group["lr"] = self.recipe.learning_rate(at, self.mined[stage])
+            for parameters in self.optimizer.param_groups:
+                parameters["lr"] = self.recipe.learning_rate(at, self.mined[stage])
             while self.iteration == at:  # A step that fp16 scaling skipped is taken again.
-                torch.manual_seed(hash((self.settings.seed, at, self.team.rank)))  # For dropout.
+                torch.manual_seed(hash((self.settings.seed, at, self.group.rank)))  # For dropout.
                 yield batch
 
     def _check(self) -> None:
@@ -220,7 +222,7 @@ class Adaptation:
         self.plot(scalars)
 
     def _save(self, finished: bool = False) -> None:
-        on_first_rank(self.team, lambda: self._write(finished))
+        on_first_rank(self.group, lambda: self._write(finished))
         self._saved = time.monotonic()
 
     def _write(self, finished: bool) -> None:

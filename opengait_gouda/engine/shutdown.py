@@ -10,21 +10,21 @@ from typing import Any, TypeVar
 
 import torch
 
+from ..compute.ranks import ProcessGroup
 from ..errors import GoudaError, Stopped
-from ..method.team import Team
 
 T = TypeVar("T")
 
 
-def on_first_rank(team: Team, action: Callable[[], T]) -> T:
+def on_first_rank(group: ProcessGroup, action: Callable[[], T]) -> T:
     """Run the action on rank 0, and give every rank its result or its fault."""
     outcome: Any = None
-    if team.rank == 0:
+    if group.rank == 0:
         try:
             outcome = action()
         except GoudaError as fault:
             outcome = fault
-    outcome = team.collect(outcome)[0]
+    outcome = group.collect(outcome)[0]
     if isinstance(outcome, GoudaError):
         raise outcome
     return outcome
@@ -33,8 +33,8 @@ def on_first_rank(team: Team, action: Callable[[], T]) -> T:
 class StopSignals:
     """SIGTERM and Ctrl-C, held back until a step has ended and been saved."""
 
-    def __init__(self, team: Team) -> None:
-        self.team = team
+    def __init__(self, group: ProcessGroup) -> None:
+        self.group = group
         self.received = 0
         self.holding = False
 
@@ -50,7 +50,7 @@ class StopSignals:
 
     def agreed(self, flag: bool) -> list[int]:
         """The signal that any rank has received, or 0; and whether any rank raises the flag."""
-        return self.team.max(torch.tensor([self.received, flag])).tolist()
+        return self.group.max(torch.tensor([self.received, flag])).tolist()
 
     def _note(self, number: int, frame: object) -> None:
         self.received = number

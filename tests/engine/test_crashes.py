@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from opengait_gouda import GoudaError, adapt, driver
+from opengait_gouda.engine.run_folder import RunFolder
 from opengait_gouda.errors import Stopped
-from opengait_gouda.run_folder import RunFolder
 
 from .. import processes
 from ..fixtures import QUICK, QUICK_FAST, Tiny, in_memory, last_weights, same_weights

@@ -3,14 +3,14 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
-from opengait_gouda.adaptation.encoder import Encoder
-from opengait_gouda.adaptation.run import Adaptation
-from opengait_gouda.adaptation.setup import RECIPES, make_optimizer, prepare
+from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.config import Settings
 from opengait_gouda.data.sequences import Sequences
+from opengait_gouda.engine.encoder import Encoder
+from opengait_gouda.engine.run import Adaptation
+from opengait_gouda.engine.run_folder import RunFolder
+from opengait_gouda.engine.setup import RECIPES, make_optimizer, prepare
 from opengait_gouda.method import criterion, similarity, triplets
-from opengait_gouda.method.team import Team
-from opengait_gouda.run_folder import RunFolder
 from opengait_gouda.views.estimate import Estimate
 
 from .. import processes
@@ -21,9 +21,9 @@ def first_step(folder, target, values, screen):
     dist.init_process_group("gloo")
     similarity.TILE = criterion.TILE = 16
     triplets.worth_screening = lambda *given: screen
-    team, settings, model = Team(dist.get_rank(), dist.get_world_size()), Settings(**values), Tiny()
+    group, settings, model = ProcessGroup(dist.get_rank(), dist.get_world_size()), Settings(**values), Tiny()
     model.layers[3].p = 0
-    encoder, store, calls = Encoder(model, team), RunFolder(folder / "run"), []
+    encoder, store, calls = Encoder(model, group), RunFolder(folder / "run"), []
     model.register_forward_hook(lambda module, inputs, output: calls.append(len(output)))
     views = [Estimate(view, 1) for view in target["views"]]
     prepared = prepare(settings, Sequences(target["sequences"]), target["subjects"], views, encoder, store, print)
@@ -33,7 +33,7 @@ def first_step(folder, target, values, screen):
     encoder.forward = DistributedDataParallel(model)
     run.loss(run.embed(batch), batch)[0].backward()
     gradients = {name: parameter.grad for name, parameter in model.named_parameters()}
-    torch.save((run.mined[0], vars(run.checks[0]), gradients, sum(calls)), folder / f"{team.rank}.pt")
+    torch.save((run.mined[0], vars(run.checks[0]), gradients, sum(calls)), folder / f"{group.rank}.pt")
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
-from .data.pickles import read_checkpoint
-from .errors import GoudaError, some
-from .files import MB, read_bytes, write_atomic
+from ..data.pickles import read_checkpoint
+from ..errors import GoudaError, some
+from ..files import MB, read_bytes, write_atomic
 
 FORMAT = 2
 KEEP = 3

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..method.disguises import disguise, throw_dice
+from ..data.occlusions import draw_occlusions, occlude
 from ..method.losses import part_contrast, view_bias
 from ..method.matches import match_sequences
 from .recipe import Draw, Mined, Recipe
@@ -27,7 +27,7 @@ class FastRecipe(Recipe):
     _graph: tuple[int, np.ndarray] | None = None
 
     def match(self) -> Mined:
-        return vars(match_sequences(self.embed(), self.train.views, self.settings.cross_view, self.encoder.team))
+        return vars(match_sequences(self.embed(), self.train.views, self.settings.cross_view, self.encoder.group))
 
     def mine(self, stage: int) -> Mined:
         """The best matches, after the certain ones: consecutive stretches of one walk."""
@@ -69,8 +69,8 @@ class FastRecipe(Recipe):
             strangers,
             self.train.views.numpy()[index].astype(np.float32),
         )
-        start, dice = rng.integers(self.starts[index]), throw_dice(rng, len(index))
-        return Draw(index, start, objective, lambda clips, rows: disguise(clips, dice[rows], self.coats, self.bags))
+        start, dice = rng.integers(self.starts[index]), draw_occlusions(rng, len(index))
+        return Draw(index, start, objective, lambda clips, rows: occlude(clips, dice[rows], self.coats, self.bags))
 
     def _edges(self, stage: int, mined: Mined) -> np.ndarray:
         """Every pair, both ways round, as sorted numbers, and one past the last so that a search always lands."""

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ..config import Settings
 from ..data.clips import Clips
+from ..data.occlusions import draw_occlusions, occlude
 from ..method.criterion import chance_criterion, half_retrieval, match_recall, resemblances, similar_neighbours, variety
-from ..method.disguises import disguise, throw_dice
 from ..method.matches import Pairs, match_sequences
 from .encoder import Encoder
 from .selection import Check
@@ -39,24 +39,24 @@ class Panel:
 
     def measure(self, iteration: int) -> tuple[Check, Tensor]:
         """The check, and the embeddings that SC was measured on."""
-        s, team, views, held = self.settings, self.encoder.team, self.stretches.views, slice(self.held_out)
+        s, group, views, held = self.settings, self.encoder.group, self.stretches.views, slice(self.held_out)
         embeddings = self.encoder.embed(self.stretches, Clips(s.embed_frames, s.frame_step), "Measuring SC")
-        counts = similar_neighbours(embeddings, views, s.neighbours, s.similar_view, team)
+        counts = similar_neighbours(embeddings, views, s.neighbours, s.similar_view, group)
         bias = (counts.mean() - self._chance_of_all) * len(counts) ** 0.5 / counts.std().clamp(min=1e-3)
         if self.held_out < len(views):
-            counts = similar_neighbours(embeddings[held], views[held], s.neighbours, s.similar_view, team)
-        self.matches = self.matches or vars(match_sequences(embeddings, views, s.cross_view, team))
+            counts = similar_neighbours(embeddings[held], views[held], s.neighbours, s.similar_view, group)
+        self.matches = self.matches or vars(match_sequences(embeddings, views, s.cross_view, group))
 
         first, second = self.stretches.halves()
         embed = partial(self.encoder.embed, clips=self.half_clips, description="Checking identity")
-        dice = throw_dice(np.random.default_rng(0), len(views))
+        dice = draw_occlusions(np.random.default_rng(0), len(views))
         gallery, plain = embed(first), embed(second)
-        coated = embed(second, change=lambda frames, index: disguise(frames, dice[index], coats=1, bags=0))
-        laden = embed(second, change=lambda frames, index: disguise(frames, dice[index], coats=0, bags=1))
-        identity = half_retrieval(gallery, plain, views, s.similar_view, team).nanmean().nan_to_num(0.5)
-        recall = match_recall([plain, coated, laden], gallery, views, Pairs(**self.matches), team)
+        coated = embed(second, change=lambda frames, index: occlude(frames, dice[index], coats=1, bags=0))
+        laden = embed(second, change=lambda frames, index: occlude(frames, dice[index], coats=0, bags=1))
+        identity = half_retrieval(gallery, plain, views, s.similar_view, group).nanmean().nan_to_num(0.5)
+        recall = match_recall([plain, coated, laden], gallery, views, Pairs(**self.matches), group)
         # Ranks must agree to the last bit.
-        spread, likeness = team.collect((variety(embeddings, views), self._likeness(embeddings)))[0]
+        spread, likeness = group.collect((variety(embeddings, views), self._likeness(embeddings)))[0]
         check = Check(iteration, float(counts.mean()), float(bias), float(identity), recall, spread, likeness)
         return check, embeddings[held]
 

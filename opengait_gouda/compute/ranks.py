@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -10,12 +10,13 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from ..errors import GoudaError
+
 T = TypeVar("T")
-_CHUNK = 2**26  # Elements sent at once, so that a large tensor need not fit on the device.
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """This process among the ranks of torch.distributed's default group; by default, alone."""
 
     rank: int = 0
@@ -40,10 +41,29 @@ class Team:
             dist.all_gather_object(values, value)
         return values
 
+    def broadcast(self, value: T) -> T:
+        """The first rank's value."""
+        box = [value]
+        if self.size > 1:
+            dist.broadcast_object_list(box)
+        return box[0]
+
+    def on_first(self, action: Callable[[], T]) -> T:
+        """Run the action on rank 0, and give every rank its result or its fault."""
+        outcome: Any = None
+        if self.rank == 0:
+            try:
+                outcome = action()
+            except GoudaError as fault:
+                outcome = fault
+        outcome = self.broadcast(outcome)
+        if isinstance(outcome, GoudaError):
+            raise outcome
+        return outcome
+
     def _reduce(self, tensor: Tensor, operation: str) -> Tensor:
         if self.size > 1:
-            for chunk in tensor.view(-1).split(_CHUNK):
-                sent = chunk.to(self.device)
-                dist.all_reduce(sent, getattr(dist.ReduceOp, operation))
-                chunk.copy_(sent)
+            sent = tensor.to(self.device)
+            dist.all_reduce(sent, getattr(dist.ReduceOp, operation))
+            tensor.copy_(sent)
         return tensor

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from ..method.team import Team
+from ...compute.ranks import ProcessGroup
 
 
 class _Overlay:
@@ -34,8 +34,8 @@ def local_device() -> torch.device:
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
 
 
-def world() -> Team:
-    return Team(dist.get_rank(), dist.get_world_size(), local_device())
+def world() -> ProcessGroup:
+    return ProcessGroup(dist.get_rank(), dist.get_world_size(), local_device())
 
 
 def bridge_devices() -> None:

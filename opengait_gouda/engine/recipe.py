@@ -70,7 +70,7 @@ class PaperRecipe(Recipe):
         margin = s.margin if s.mining_margin is None else s.mining_margin
         top = s.curriculum[stage] / 100
         triplets = select_triplets(
-            self.embed(), self.train.views, margin, s.similar_view, s.cross_view, top, team=self.encoder.team
+            self.embed(), self.train.views, margin, s.similar_view, s.cross_view, top, group=self.encoder.group
         )
         return {name: column.cpu() for name, column in vars(triplets).items()}
 

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..compute.devices import FastConv3d, has_bfloat16
+from ..compute.ranks import ProcessGroup
 from ..data.clips import Clips
 from ..data.prefetch import prefetch
 from ..errors import GoudaError, some
-from ..hardware import FastConv3d, has_bfloat16
-from ..method.team import Team
 from ..progress import track
 from .target import Stretches
 
@@ -28,21 +28,21 @@ class Encoder:
     def __init__(
         self,
         module: nn.Module,
-        team: Team,
+        group: ProcessGroup,
         forward: Callable[[Tensor], Tensor] | None = None,
         precision: str = "float32",
         workers: int = 1,
     ) -> None:
-        self.module, self.team, self.workers = module, team, workers
+        self.module, self.group, self.workers = module, group, workers
         self.forward = forward or module
-        self.bfloat16 = precision == "auto" and has_bfloat16(team.device)
-        self.cpu_conv3d = team.device.type == "cpu" and any(isinstance(m, nn.Conv3d) for m in module.modules())
+        self.bfloat16 = precision == "auto" and has_bfloat16(group.device)
+        self.cpu_conv3d = group.device.type == "cpu" and any(isinstance(m, nn.Conv3d) for m in module.modules())
 
     def __call__(self, clips: Tensor) -> Tensor:
         mode: AbstractContextManager[Any] = nullcontext()
         # On a CPU, the bfloat16 gradient of a 3-D convolution's weights sometimes comes out as NaN.
         if self.bfloat16 and not (self.cpu_conv3d and torch.is_grad_enabled()):
-            mode = torch.autocast(self.team.device.type, torch.bfloat16)
+            mode = torch.autocast(self.group.device.type, torch.bfloat16)
         elif self.cpu_conv3d and not torch.is_grad_enabled():
             mode = FastConv3d()
         with mode:
@@ -51,17 +51,17 @@ class Encoder:
     def stack(self, clips: list[np.ndarray]) -> Tensor:
         """One uint8 tensor, pinned if it is bound for a GPU."""
         stacked = torch.empty(
-            (len(clips), *clips[0].shape), dtype=torch.uint8, pin_memory=self.team.device.type == "cuda"
+            (len(clips), *clips[0].shape), dtype=torch.uint8, pin_memory=self.group.device.type == "cuda"
         )
         np.stack(clips, out=stacked.numpy())
         return stacked
 
     def on_device(self, stacked: Tensor) -> Tensor:
-        return stacked.to(self.team.device, non_blocking=True).float().div_(255)
+        return stacked.to(self.group.device, non_blocking=True).float().div_(255)
 
     def probe(self, height: int, width: int) -> Tensor:
         """Embed two blank clips, and switch to channels-last convolutions if the model works with them."""
-        clips = torch.zeros(2, 8, height, width, device=self.team.device)
+        clips = torch.zeros(2, 8, height, width, device=self.group.device)
         with self.evaluating():
             try:
                 embeddings = self.forward(clips)
@@ -151,11 +151,11 @@ class Encoder:
         for length in np.unique(lengths)[::-1]:
             alike, size = (
                 np.flatnonzero(lengths == length),
-                max(1, BATCH_FRAMES.get(self.team.device.type, 512) // length),
+                max(1, BATCH_FRAMES.get(self.group.device.type, 512) // length),
             )
             batches += np.split(alike, range(size, len(alike), size))
         # A rank with no batch of its own repeats one, to learn the embedding's shape.
-        mine = self.team.share(batches)
+        mine = self.group.share(batches)
         loaded = prefetch(
             lambda batch: (batch, self.stack([clips.middle(stretches[at]) for at in batch])),
             mine or batches[-1:],
@@ -169,7 +169,7 @@ class Encoder:
                     embeddings = torch.zeros(len(stretches), *result.shape[1:])
                 if mine:
                     embeddings[batch] = result.cpu()
-        refuse_non_finite(self.team.sum(embeddings), stretches, np.arange(len(stretches)))
+        refuse_non_finite(self.group.sum(embeddings), stretches, np.arange(len(stretches)))
         return embeddings
 
 

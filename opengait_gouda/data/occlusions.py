@@ -10,12 +10,12 @@ from torch import Tensor
 _BAG_LOW, _BAG_HIGH = np.array([[-0.13, 0.3, 0.04, 0.06], [0.13, 0.58, 0.09, 0.12]], np.float32)
 
 
-def throw_dice(rng: np.random.Generator, clips: int) -> np.ndarray:
+def draw_occlusions(rng: np.random.Generator, clips: int) -> np.ndarray:
     """All of the chance in `disguise`. It stays on the host, so that choosing clips does not wait for the device."""
     return rng.random((clips, 7), np.float32)
 
 
-def disguise(clips: Tensor, dice: np.ndarray, coats: float, bags: float) -> Tensor:
+def occlude(clips: Tensor, dice: np.ndarray, coats: float, bags: float) -> Tensor:
     """Give these shares of the clips a coat and a bag, in place."""
 
     def sent(array: np.ndarray) -> Tensor:

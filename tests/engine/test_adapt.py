@@ -9,15 +9,15 @@ import torch
 from torch import nn
 
 from opengait_gouda import GoudaError, adapt
-from opengait_gouda.adaptation.encoder import Encoder
-from opengait_gouda.adaptation.fast import FastRecipe
-from opengait_gouda.adaptation.recipe import PaperRecipe
-from opengait_gouda.adaptation.selection import LIKENESS_KEPT, Check, choose, explain
-from opengait_gouda.adaptation.target import whole
+from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.config import GoudaBlock, Settings, parse
 from opengait_gouda.data.clips import Clips
 from opengait_gouda.data.sequences import Sequences
-from opengait_gouda.method.team import Team
+from opengait_gouda.engine.encoder import Encoder
+from opengait_gouda.engine.fast import FastRecipe
+from opengait_gouda.engine.recipe import PaperRecipe
+from opengait_gouda.engine.selection import LIKENESS_KEPT, Check, choose, explain
+from opengait_gouda.engine.target import whole
 from opengait_gouda.views.estimate import Estimate, Stretch
 
 from ..fixtures import QUICK, QUICK_FAST, Tiny, in_memory, last_weights, same_weights, walks, write_tree
@@ -155,7 +155,7 @@ def test_likeness_falls_with_the_rate_and_is_asked_of_small_targets_only(monkeyp
 
     (source, *_, gentle), (*_, rough) = likeness(1e-5), likeness(1)
     assert source == pytest.approx(1) and rough < LIKENESS_KEPT < gentle
-    monkeypatch.setattr("opengait_gouda.adaptation.panel.MEMORISABLE", 10)
+    monkeypatch.setattr("opengait_gouda.engine.panel.MEMORISABLE", 10)
     assert set(likeness(1)) == {None}
 
 
@@ -265,7 +265,7 @@ def test_a_flat_embedding_from_a_model_that_cannot_take_channels_last():
 
 def test_batched_embeddings_equal_one_at_a_time():
     sequences, model = in_memory(2)["sequences"], Tiny().eval()
-    together = Encoder(model, Team()).embed(
+    together = Encoder(model, ProcessGroup()).embed(
         whole(Sequences(sequences), np.array([len(s) for s in sequences])), Clips(99)
     )
     torch.testing.assert_close(together, torch.cat([model(torch.tensor(s)[None] / 255) for s in sequences]).detach())
@@ -274,7 +274,7 @@ def test_batched_embeddings_equal_one_at_a_time():
 def test_3d_convolutions_learn_in_float32_on_a_cpu():
     conv, seen = nn.Conv3d(1, 2, 3), []
     conv.register_forward_hook(lambda module, inputs, output: seen.append(output.dtype))
-    encoder = Encoder(conv, Team(), lambda clips: conv(clips[:, None]).flatten(2))
+    encoder = Encoder(conv, ProcessGroup(), lambda clips: conv(clips[:, None]).flatten(2))
     encoder.bfloat16 = True
     encoder(torch.rand(1, 3, 8, 8))
     with encoder.evaluating():
@@ -285,7 +285,7 @@ def test_3d_convolutions_learn_in_float32_on_a_cpu():
 @pytest.mark.parametrize("options", [{"padding": 1}, {"stride": (3, 1, 2), "groups": 2}, {"padding": "same"}])
 def test_3d_convolutions_embed_as_torch_computes_them(options):
     conv, clips = nn.Conv3d(2, 4, 3, **options), torch.rand(1, 2, 7, 8, 8)
-    encoder = Encoder(conv, Team())
+    encoder = Encoder(conv, ProcessGroup())
     encoder.lay_out(channels_last=True)
     with encoder.evaluating():
         torch.testing.assert_close(encoder(clips), conv(clips))

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..adaptation.together import on_first_rank
 from ..body_shape.branch import ShapeBranch
 from ..body_shape.config import BodyShapeBlock, NovelViewBlock
 from ..body_shape.priors import read_priors, write_betas
+from ..compute.ranks import ProcessGroup
 from ..config import parse
 from ..data.tables import plain_name
+from ..engine.shutdown import on_first_rank
 from ..errors import GoudaError
-from ..method.team import Team
+from .compat.devices import world
 from .config_file import locate
-from .devices import world
 from .network import encoder_for, model_class, renamed
 
 NO_NOVEL_VIEWS = "novel_view leaves no sequence. It needs CASIA-B's view folders, 000 to 180."
@@ -43,7 +43,7 @@ def with_shape_branch(base: Any, block: BodyShapeBlock, config: Path) -> type:
 
         def build_network(self, model_cfg: dict[str, Any]) -> None:
             super().build_network(model_cfg)
-            backbone = encoder_for(self, super().forward, Team(), "float32")
+            backbone = encoder_for(self, super().forward, ProcessGroup(), "float32")
             channels = backbone.probe(64, 44).shape[1]
             backbone.lay_out(channels_last=False)
             self.shape_branch = ShapeBranch(block, channels)

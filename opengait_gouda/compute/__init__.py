@@ -1,0 +1,1 @@
+"""Processes, devices, and similarities a tile at a time."""

@@ -1,0 +1,1 @@
+"""Shims that let OpenGait start and end on any machine."""
