@@ -9,7 +9,7 @@ import yaml
 from opengait_gouda.plugin.checkout import import_opengait
 from opengait_gouda.plugin.config_file import merged
 from opengait_gouda.plugin.network import bare_network, model_class
-from tools.sources import NARROW, checkpoint
+from tools.training.sources import NARROW, checkpoint
 
 from .. import processes
 from ..fixtures import QUICK, write_tree

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from opengait_gouda.body_shape.priors import read_priors, write_betas
-from tools.sources import NARROW
+from tools.training.sources import NARROW
 
 from ..fixtures import QUICK, last_weights, same_weights, walks
 

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from opengait_gouda.engine.run_folder import RunFolder
-from tools.sources import NARROW
+from tools.training.sources import NARROW
 
 from ..fixtures import QUICK, last_weights, same_weights, walks
 from ..processes import free_port

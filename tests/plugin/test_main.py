@@ -13,7 +13,7 @@ from opengait_gouda import adapt
 from opengait_gouda.engine.run_folder import RunFolder
 from opengait_gouda.models.bundled import pretrained
 from opengait_gouda.models.set_network import SetNetwork
-from tools.sources import NARROW
+from tools.training.sources import NARROW
 
 from ..fixtures import QUICK, QUICK_FAST, last_weights, same_weights, walks, write_tree
 from .conftest import random_checkpoint

@@ -1,4 +1,4 @@
-"""Rebuild the bundled gait model from generated walkers: python -m tools.train_set_network"""
+"""Rebuild the bundled gait model from generated walkers: python -m tools.training.set_network"""
 
 import torch
 import typer
@@ -8,7 +8,7 @@ from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.engine.encoder import Encoder
 from opengait_gouda.models.set_network import SetNetwork
 
-from .training import bundle, learn_identities
+from .supervised import bundle, learn_identities
 
 
 def main(steps: int = 4500, seed: int = 0) -> None:

@@ -1,4 +1,4 @@
-"""Stock backbones, narrowed for a CPU and pretrained on generated walkers: python -m tools.sources GaitSet"""
+"""Stock backbones, narrowed for a CPU and pretrained on generated walkers: python -m tools.training.sources GaitSet"""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from opengait_gouda.models.set_network import SetNetwork
 from opengait_gouda.plugin.checkout import find_checkout, import_opengait
 from opengait_gouda.plugin.network import bare_network, encoder_for, model_class
 
-from .training import CACHE, learn_identities
+from .supervised import CACHE, learn_identities
 
 
 def _head(channels: int, parts: int = 16) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""Rebuild the bundled view estimator from generated walkers: python -m tools.train_view_network"""
+"""Rebuild the bundled view estimator from generated walkers: python -m tools.training.view_network"""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from opengait_gouda.models.view_network import BINS, ViewNetwork
 from opengait_gouda.progress import track
 from opengait_gouda.views.estimate import around
 
-from .training import bundle, cached, fit, mirrored
+from .supervised import bundle, cached, fit, mirrored
 
 CLIPS, FRAMES, BATCH = 30_000, 12, 32
 

@@ -1,0 +1,1 @@
+"""Named benchmark suites, and their stored results: python -m tools.benchmarks --help"""

@@ -1,0 +1,1 @@
+"""Scripts that train the bundled networks and the benchmarks' sources."""
