@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -19,15 +22,21 @@ def temporal_shift(maps: Tensor, share: float) -> Tensor:
     """In [n, t, c, h, w], one share of the channels comes from the next frame and one from the last."""
     count = int(maps.shape[2] * share)
     ahead, behind, own = maps.split([count, count, maps.shape[2] - 2 * count], dim=2)
-    return torch.cat([F.pad(ahead[:, 1:], [0] * 7 + [1]), F.pad(behind[:, :-1], [0] * 6 + [1, 0]), own], dim=2)
+    blank = torch.zeros_like(ahead[:, :1])
+    from_next = torch.cat([ahead[:, 1:], blank], dim=1)
+    from_last = torch.cat([blank, behind[:, :-1]], dim=1)
+    return torch.cat([from_next, from_last, own], dim=2)
 
 
-def upgrade(weights: dict[str, Tensor], prefix: str, *_: object) -> None:
-    """Version 0.1 had a bias where the BatchNorm is. Give such weights a BatchNorm that does the same, in place."""
-    if (bias := weights.pop(f"{prefix}per_frame.2.bias", None)) is not None:
-        norm = nn.BatchNorm1d(len(bias))
-        same = {**norm.state_dict(), "running_mean": -bias, "running_var": torch.full_like(bias, 1 - norm.eps)}
-        weights.update({f"{prefix}per_frame.3.{name}": value for name, value in same.items()})
+def upgraded(stored: Mapping[str, Tensor], prefix: str = "shape_branch.") -> Mapping[str, Tensor]:
+    """Version 0.1 had a bias where the BatchNorm is. Such weights get a BatchNorm that does the same."""
+    if f"{prefix}per_frame.2.bias" not in stored:
+        return stored
+    weights = dict(stored)
+    bias = weights.pop(f"{prefix}per_frame.2.bias")
+    norm = nn.BatchNorm1d(len(bias))
+    same = {**norm.state_dict(), "running_mean": -bias, "running_var": torch.full_like(bias, 1 - norm.eps)}
+    return {**weights, **{f"{prefix}per_frame.3.{name}": value for name, value in same.items()}}
 
 
 class ShapeBranch(nn.Module):
@@ -60,7 +69,9 @@ class ShapeBranch(nn.Module):
         self.register_buffer("moments", torch.zeros(block.betas + 1, 2 * block.betas + 1).double(), persistent=False)
         self.register_buffer("mean", torch.zeros(block.betas))
         self.register_buffer("spread", torch.ones(block.betas))
-        self._register_load_state_dict_pre_hook(upgrade)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+        return super().load_state_dict(upgraded(state_dict, prefix=""), *args, **kwargs)
 
     def forward(self, clips: Tensor, lengths: list[int] | None = None) -> Tensor:
         """[n, t, h, w] to [n, betas]. With `lengths`, the clips are packed end to end in one row."""

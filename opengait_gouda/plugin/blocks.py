@@ -16,7 +16,7 @@ from ..request import Request
 from .adapting import adapting
 from .body_shape import keep_novel_views, network_class
 from .compat.devices import world
-from .compat.shutdown import die_with_launcher, leave_group
+from .compat.shutdown import end_together
 from .config_file import merged
 from .job import Job
 
@@ -24,9 +24,8 @@ from .job import Job
 def apply_blocks(
     models: ModuleType, written: dict[str, Any], defaults: dict[str, Any], config: Path, request: Request
 ) -> dict[str, Any]:
-    die_with_launcher()
+    end_together()
     atexit.register(gc.freeze)  # As in the gouda command.
-    atexit.register(leave_group)
     keep_freed_memory()
     if "gouda" in written:
         group, job = world(), Job(written, config)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..body_shape.branch import ShapeBranch
+from ..body_shape.branch import ShapeBranch, upgraded
 from ..body_shape.config import BodyShapeBlock, NovelViewBlock
 from ..body_shape.priors import read_priors, write_betas
 from ..compute.ranks import ProcessGroup
@@ -47,6 +47,9 @@ def with_shape_branch(base: Any, block: BodyShapeBlock, config: Path) -> type:
             channels = backbone.probe(64, 44).shape[1]
             backbone.lay_out(channels_last=False)
             self.shape_branch = ShapeBranch(block, channels)
+
+        def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+            return super().load_state_dict(upgraded(state_dict), *args, **kwargs)
 
         def get_loader(self, data_cfg: dict[str, Any], train: bool = True) -> Any:
             loader = super().get_loader(data_cfg, train)

@@ -10,8 +10,14 @@ from importlib import import_module
 from pathlib import Path
 
 from ..errors import GoudaError
+from .activate import install
+from .hook import is_hooked
 
 MAIN = "opengait/main.py"
+
+
+class NoCheckout(GoudaError):
+    """There is no OpenGait where it was looked for."""
 
 
 def find_checkout(given: Path | None = None) -> Path:
@@ -19,24 +25,29 @@ def find_checkout(given: Path | None = None) -> Path:
     named = given or os.environ.get("OPENGAIT_ROOT") or ("." if Path(MAIN).is_file() else "~/OpenGait")
     root = Path(named).expanduser().absolute()
     if not (root / MAIN).is_file():
-        raise GoudaError(
+        raise NoCheckout(
             f"There is no OpenGait checkout at {root}. Get one from github.com/ShiqiYu/OpenGait, "
             "and name it with --opengait or OPENGAIT_ROOT."
         )
     return root
 
 
-def require_hook() -> None:
-    """Without it, OpenGait would ignore our blocks and train on the target's labels."""
-    if not any(getattr(finder, "__name__", "") == "OpenGaitFinder" for finder in sys.meta_path):
+def require_plugin(root: Path) -> None:
+    """Without the plugin, this checkout's main.py would ignore our blocks and train on the target's labels."""
+    if not is_hooked() and b"opengait_gouda.install()" not in (root / MAIN).read_bytes():
         raise GoudaError("The plugin's start-up hook is missing from this Python. Install opengait-gouda with pip.")
+
+
+def require_hook() -> None:
+    require_plugin(find_checkout())
 
 
 def import_opengait(root: Path) -> None:
     """Make OpenGait's modules importable in this process, with the plugin on, as main.py has them."""
-    require_hook()
-    sys.path.insert(0, str(root / "opengait"))
-    logging.getLogger("dinov2").setLevel(logging.ERROR)  # BigGait's note on xFormers concerns no model that fits.
+    install()
+    if (code := str(root / "opengait")) not in sys.path:
+        sys.path.insert(0, code)
+    logging.getLogger("dinov2").setLevel(logging.ERROR)  # BigGait's note on xFormers concerns no other model.
     try:
         import_module("modeling.models")
     except ModuleNotFoundError as error:

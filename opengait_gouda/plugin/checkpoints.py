@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from ..body_shape.branch import upgrade
+from ..body_shape.branch import upgraded
 from ..data.pickles import read_checkpoint
 from ..errors import GoudaError, some
 
@@ -28,9 +28,7 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         raise GoudaError(f'{path} is not an OpenGait checkpoint: it has no tensors under "model".')
     if broken := [name for name, value in weights.items() if not value.isfinite().all()]:
         raise GoudaError(f"{path} has non-finite weights in {some(broken, 3)}. Use an earlier checkpoint.")
-    weights = {str(name).removeprefix("module."): value for name, value in weights.items()}
-    upgrade(weights, "shape_branch.")
-    return weights
+    return dict(upgraded({str(name).removeprefix("module."): value for name, value in weights.items()}))
 
 
 def with_class_count(model_cfg: dict[str, Any], weights: dict[str, Tensor]) -> dict[str, Any]:

@@ -30,7 +30,7 @@ def without_plugin():
     """OpenGait as it is without us, except that it can start on a CPU."""
     from opengait_gouda.plugin import activate
 
-    activate._Loader.exec_module = _bare_exec
+    activate._ActivatingLoader.exec_module = _bare_exec
 
 
 def _bare_exec(loader, module):
@@ -39,10 +39,12 @@ def _bare_exec(loader, module):
 
     from opengait_gouda.plugin import activate
 
+    from opengait_gouda.plugin.compat.devices import bridge_devices
+
     import_module("modeling.base_model")
     activate._skip_unimportable(module)
     SourceFileLoader.exec_module(loader, module)
-    activate.bridge_devices()
+    bridge_devices()
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
@@ -92,7 +94,7 @@ def test_both_drivers_end_with_the_same_weights(bench, settings, no_report):
 def spy_on_registries():
     from opengait_gouda.plugin import activate
 
-    load = activate._Loader.exec_module
+    load = activate._ActivatingLoader.exec_module
 
     def loading(loader, module):
         load(loader, module)
@@ -105,7 +107,7 @@ def spy_on_registries():
             )
             setattr(sys.modules[registry], name, spy)
 
-    activate._Loader.exec_module = loading
+    activate._ActivatingLoader.exec_module = loading
 
 
 def test_sampler_and_loss_come_from_the_registries_into_a_default_folder(bench):

@@ -1,47 +1,83 @@
-"""How a process under torchrun ends: one message for a user's mistake, and no orphan."""
+"""How the ranks of a run end: together, with one message, and with no orphan."""
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import os
 import signal
 import sys
+import threading
 import time
+import traceback
 from contextlib import suppress
+from datetime import timedelta
 from types import TracebackType
+from typing import NoReturn
 
 import torch.distributed as dist
 
 from ...errors import GoudaError, Stopped
 
+POLL_SECONDS = 0.5  # Rare enough to cost the ranks' store nothing.
+WAIT_SECONDS = 5  # For the other ranks to hear of a failure, or for this one to end on its own.
 
-def end_plainly() -> None:
+
+class _Failures:
+    """The ranks' count of failures, kept in the store at which they met. It works while a collective hangs."""
+
+    def __init__(self) -> None:
+        host, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+        store = dist.TCPStore(host, port, is_master=False, timeout=timedelta(seconds=WAIT_SECONDS))
+        # torchrun keeps one store over restarts.
+        self.store = dist.PrefixStore(f"gouda-{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store)
+        self.ranks = dist.get_world_size()
+
+    def report(self, exit_code: int) -> bool:
+        """Whether this rank is the first to fail."""
+        self.store.compare_set("exit code", "", str(exit_code))
+        return self.store.add("failed", 1) == 1
+
+    def exit_code(self) -> int | None:
+        """That of the first rank to fail, if any has."""
+        return int(self.store.get("exit code")) if self.store.add("failed", 0) else None
+
+    def leave(self) -> None:
+        """Wait a moment for the others: torchrun kills them once one rank exits, and the store may end with it."""
+        deadline = time.monotonic() + WAIT_SECONDS
+        self.store.add("left", 1)
+        while self.store.add("left", 0) < self.ranks and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS / 10)
+
+
+_ending = threading.Lock()  # Taken for good by the thread that ends this process.
+
+
+def end_plainly(any_error: bool = False) -> None:
+    """Show a user's mistake as one message from all ranks. With `any_error`, show a traceback only once too."""
     usual = sys.excepthook
 
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        if not isinstance(error, (GoudaError, Stopped)):
-            usual(kind, error, trace)
-            return
-        _say_once(f"gouda: {error}")
-        # Not through the interpreter's shutdown, which can wait for other ranks.
-        os._exit(error.exit_code if isinstance(error, Stopped) else 1)
+        if isinstance(error, (GoudaError, Stopped)):
+            _fail(f"gouda: {error}", error.exit_code if isinstance(error, Stopped) else 1)
+        if any_error:
+            _fail("".join(traceback.format_exception(kind, error, trace)), 1)
+        usual(kind, error, trace)
 
     sys.excepthook = hook
 
 
-def _say_once(message: str) -> None:
-    """The first rank to fail speaks. All then wait a moment for the rest, since torchrun kills them once one exits."""
-    if not dist.is_initialized():
-        print(message, file=sys.__stderr__, flush=True)
-        return
-    store = dist.distributed_c10d._get_default_store()
-    key, deadline = f"gouda-{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", time.monotonic() + 3
-    with suppress(RuntimeError):  # The store has gone with a rank that failed earlier, and has spoken.
-        if store.add(f"{key}-failed", 1) == 1:
-            print(message, file=sys.__stderr__, flush=True)  # torch.distributed buffers sys.stderr here.
-        store.add(f"{key}-done", 1)
-        while store.add(f"{key}-done", 0) < dist.get_world_size() and time.monotonic() < deadline:
-            time.sleep(0.05)
+def end_together() -> None:
+    """From now on, a failure on any rank ends this one too, even while it waits in a collective."""
+    _die_with_launcher()
+    atexit.register(leave_group)
+    if dist.get_world_size() > 1:
+        end_plainly(any_error=True)
+        finished = threading.Event()
+        watcher = threading.Thread(target=_watch, args=(_Failures(), finished), daemon=True)
+        watcher.start()
+        atexit.register(watcher.join)
+        atexit.register(finished.set)  # These run last to first.
 
 
 def leave_group() -> None:
@@ -51,7 +87,41 @@ def leave_group() -> None:
         dist.destroy_process_group()
 
 
-def die_with_launcher() -> None:
+def _fail(message: str, exit_code: int) -> NoReturn:
+    """The first rank to fail speaks. The others' errors follow from its own."""
+    _ending.acquire()
+    failures, first = None, True
+    with suppress(RuntimeError, KeyError):  # With no store to ask, this rank speaks.
+        if dist.is_initialized() and dist.get_world_size() > 1:
+            failures = _Failures()
+            first = failures.report(exit_code)
+    if first:
+        print(message, file=sys.__stderr__, flush=True)  # torch.distributed buffers sys.stderr here.
+    _exit(failures, exit_code)
+
+
+def _watch(failures: _Failures, finished: threading.Event) -> None:
+    try:
+        while not finished.wait(POLL_SECONDS):
+            if (exit_code := failures.exit_code()) is not None:
+                _ending.acquire()
+                _exit(failures, exit_code)
+    except RuntimeError:  # The store has gone, which it also does when the first rank finishes before this one.
+        if not finished.wait(WAIT_SECONDS) and _ending.acquire():
+            print("gouda: the first rank has gone. The same command resumes the run.", file=sys.__stderr__, flush=True)
+            _exit(None, 1)
+
+
+def _exit(failures: _Failures | None, exit_code: int) -> NoReturn:
+    """Not through the interpreter's shutdown, where NCCL would wait for the ranks that wait for this one."""
+    with suppress(RuntimeError, OSError):
+        sys.stdout.flush()
+        if failures:
+            failures.leave()
+    os._exit(exit_code)
+
+
+def _die_with_launcher() -> None:
     """A worker whose torchrun is killed would go on alone, and keep the run folder locked."""
     if sys.platform == "linux" and "TORCHELASTIC_RUN_ID" in os.environ:
         set_parent_death_signal = 1
