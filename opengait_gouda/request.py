@@ -15,6 +15,7 @@ class Request:
     folder: str | None = None  # Where the command was typed; its relative paths start there.
     protocol: str | None = None
     export: str | None = None
+    replace: bool = False  # Whether the export, and the run's earlier scores, may be replaced.
     reply: str | None = None  # A file that takes the result as JSON.
 
     def environment(self) -> dict[str, str]:

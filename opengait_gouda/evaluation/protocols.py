@@ -1,85 +1,131 @@
-"""Who is probe and who is gallery."""
+"""A protocol: the conditions that are scored, and which pairs of sequences count."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..errors import GoudaError, nearest
-from ..views.folders import from_folders
+from ..method.angles import view_gap
+from .conditions import Condition, Folders, conditions_of, standard_protocol
 
-CROSS_VIEW = 20
-_CASIA_GALLERY = ("nm-01", "nm-02", "nm-03", "nm-04")
-_CASIA_PROBES = {"NM": ("nm-05", "nm-06"), "BG": ("bg-01", "bg-02"), "CL": ("cl-01", "cl-02")}
-NAMES = ("casia-b", "novel-view", "oumvlp", "gait3d", "grew", "grew-star", "cross-view")
+CROSS_VIEW = 20  # Degrees: the paper's Tc.
+VIEW_SECTOR = 30  # Degrees in a cell of the report's matrix, where views are estimated.
+STANDARD = (
+    "casia-b",
+    "novel-view",
+    "casia-e",
+    "oumvlp",
+    "sustech1k",
+    "ccpg",
+    "ccpg-reid",
+    "ccgr",
+    "gait3d",
+    "grew",
+    "grew-star",
+)
+NAMES = (*STANDARD, "cross-camera", "cross-view", "any-view")
+_PER_PLACE = ("casia-b", "novel-view", "casia-e", "oumvlp", "sustech1k", "ccpg")
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """Masks over the test sequences."""
-
     name: str
     subjects: np.ndarray  # A number for each person.
-    views: np.ndarray
-    probes: dict[str, np.ndarray]  # By condition.
-    gallery: np.ndarray
+    conditions: dict[str, Condition]
+    places: np.ndarray  # For each sequence, an index into `place_names`: its camera or view. -1 if unknown.
+    place_names: list[str]
+    views: np.ndarray  # Degrees; NaN where unknown, or where the protocol needs none.
+    per_place: bool = False  # Each place is a gallery of its own, and a score the mean over pairs of different ones.
 
     @property
-    def per_view(self) -> bool:
-        """Whether each view is a gallery of its own, and the score a mean over pairs of different views."""
-        return self.name in ("casia-b", "novel-view", "oumvlp")
+    def headline(self) -> list[str]:
+        """The conditions whose mean is the one figure for a run. SUSTech1K's "Overall" already covers the others."""
+        return ["Overall"] if "Overall" in self.conditions else list(self.conditions)
+
+    def barred(self, probes: np.ndarray, gallery: np.ndarray) -> np.ndarray:
+        """[probes, gallery]: the pairs that are taken out of the ranking."""
+        probes = probes[:, None]
+        if self.name == "cross-view":
+            return ~(view_gap(self.views[probes], self.views[gallery]) > CROSS_VIEW)
+        if self.name == "cross-camera":
+            return self.places[probes] == self.places[gallery]
+        if self.name == "ccpg-reid":
+            return (self.places[probes] == self.places[gallery]) & (self.subjects[probes] == self.subjects[gallery])
+        return probes == gallery
 
 
-def make_protocol(
-    names: Sequence[str],
-    estimate: Callable[[], list[float]],
-    name: str | None = None,
-    probe_set: Collection[str] = (),
-) -> Protocol:
-    """The named protocol, or the one that the folders fit. `estimate` gives views, where folders are not angles."""
+def make_protocol(folders: Folders, name: str | None = None, views: Callable[[], Sequence[float]] = list) -> Protocol:
+    """The named protocol, or the one that the folders fit. `views` is called only where angles are needed."""
+    refuse_unknown(name)
+    if name := name or standard_protocol(folders):
+        return _named(name, folders, views)
+    if folders.cameras:
+        between_cameras = _named("cross-camera", folders, views)
+        if _answerable(between_cameras).any():
+            return between_cameras
+    between_views = _named("cross-view", folders, views)
+    # Under one camera a few views are misjudged, and a score must not rest on those alone.
+    if _answerable(between_views).mean() >= 0.5:
+        return between_views
+    return replace(between_views, name="any-view")
+
+
+def refuse_unknown(name: str | None) -> None:
     if name is not None and name not in NAMES:
         raise GoudaError(
             f'"{name}" is not one of the protocols {", ".join(NAMES)}. Did you mean "{nearest(name, NAMES)}"?'
         )
-    people, kinds = np.array([[*sequence.split("/"), ""][:2] for sequence in names]).T
-    subjects = np.unique(people, return_inverse=True)[1]
-    listed = np.array([sequence.replace("/", "-") in probe_set for sequence in names])
-    try:
-        angles = np.array([found.view for found in from_folders(names, None)])
-    except GoudaError:
-        angles = None
-    name = name or _fitting(set(kinds), angles is not None, bool(listed.any()), "probe" in people)
-    everyone = np.ones(len(names), bool)
-    if name in ("casia-b", "novel-view", "oumvlp") and angles is None:
-        raise GoudaError(f"The {name} protocol needs folders named subject/type/angle, unlike {names[0]}.")
-    views = np.array(estimate()) if angles is None else angles
-
-    if name in ("casia-b", "novel-view"):
-        shown = (views >= 108) & (views <= 180) if name == "novel-view" else everyone
-        probes = {condition: np.isin(kinds, types) & shown for condition, types in _CASIA_PROBES.items()}
-        gallery = np.isin(kinds, _CASIA_GALLERY) & shown
-    elif name in ("oumvlp", "grew"):
-        probes, gallery = {"all": kinds == ("00" if name == "oumvlp" else "02")}, kinds == "01"
-    elif name == "gait3d":
-        probes, gallery = {"all": listed}, ~listed
-    elif name == "grew-star":
-        first = np.isin(np.arange(len(names)), np.unique(subjects, return_index=True)[1])
-        probes, gallery = {"all": first}, ~first
-    else:
-        probes, gallery = {"all": everyone}, everyone
-    probes = {condition: mask for condition, mask in probes.items() if mask.any()}
-    if not probes or not gallery.any():
-        raise GoudaError(f'The test subjects have no probes or no gallery under the {name} protocol. Try "cross-view".')
-    return Protocol(name, subjects, views, probes, gallery)
 
 
-def _fitting(kinds: set[str], angles: bool, listed: bool, has_probe_folder: bool) -> str:
-    if listed:
-        return "gait3d"
-    if angles and kinds & set(_CASIA_GALLERY) and kinds & {kind for types in _CASIA_PROBES.values() for kind in types}:
-        return "casia-b"
-    if angles and kinds == {"00", "01"}:
-        return "oumvlp"
-    return "grew" if has_probe_folder and {"01", "02"} <= kinds else "cross-view"
+def _named(name: str, folders: Folders, views: Callable[[], Sequence[float]]) -> Protocol:
+    conditions = conditions_of(name, folders)
+    if not conditions:
+        raise GoudaError(
+            f"Sequences such as {folders.names[0]} give the {name} protocol no probes or no gallery. "
+            "Leave --protocol out, and the one that fits is chosen."
+        )
+    angles = np.full(len(folders.names), np.nan)
+    if name == "cross-view" or (folders.named_by_angle and name in _PER_PLACE):
+        angles = np.array(views(), dtype=float)
+    places = _places(name, folders, angles)
+    place_names = sorted(set(places) - {""}, key=lambda place: (len(place.partition("-")[0]), place))
+    number = {place: at for at, place in enumerate(place_names)}
+    return Protocol(
+        name,
+        subjects=np.unique(np.array(folders.subjects), return_inverse=True)[1],
+        conditions=conditions,
+        places=np.array([number.get(place, -1) for place in places]),
+        place_names=place_names,
+        views=angles,
+        per_place=name in _PER_PLACE,
+    )
+
+
+def _places(name: str, folders: Folders, angles: np.ndarray) -> list[str]:
+    if name.startswith("ccpg"):
+        return [view.partition("_")[0] for view in folders.level(2).tolist()]  # "01_0" is a camera and a take.
+    if name in _PER_PLACE:
+        return folders.level(2).tolist()
+    if name == "cross-view":
+        sectors = angles if folders.named_by_angle else np.round(angles / VIEW_SECTOR) * VIEW_SECTOR % 360
+        return [f"{sector:03.0f}" if np.isfinite(sector) else "" for sector in sectors]
+    if name == "cross-camera" and not folders.cameras:
+        raise GoudaError('The cross-camera protocol needs a camera level, as in "layout: person/camera/track".')
+    return list(folders.cameras or [""] * len(folders.names))
+
+
+def _answerable(protocol: Protocol) -> np.ndarray:
+    """For each sequence, whether another of the same person counts as a right answer."""
+    answerable = np.zeros(len(protocol.subjects), bool)
+    for own in members(protocol.subjects):
+        answerable[own] = ~protocol.barred(own, own).all(1)
+    return answerable
+
+
+def members(subjects: np.ndarray) -> list[np.ndarray]:
+    """The indices of each person's sequences."""
+    order = np.argsort(subjects, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(subjects[order])) + 1)

@@ -20,8 +20,8 @@ from ..engine.run_folder import SCORES, SUMMARY, RunFolder
 from ..engine.target import Stretches, whole
 from ..files import write_atomic
 from ..views.sources import ViewSource
-from .metrics import gain_interval, mean_figures, retrieve, view_matrix
-from .protocols import Protocol, make_protocol
+from .metrics import gain_interval, mean_figures, retrieve
+from .protocols import Folders, Protocol, make_protocol
 from .report import write_report
 
 MISTAKES = 6
@@ -41,10 +41,9 @@ class LabelledSet:
         self.names = sequences.names
         self.stretches: Stretches = whole(sequences, np.minimum(survey(sequences, group).lengths, limit))
         self.protocol: Protocol = make_protocol(
-            self.names,
-            lambda: [found.view for found in ViewSource("silhouettes").views(sequences, group)],
+            Folders(self.names, [name.partition("/")[0] for name in self.names], probe_set=probes),
             protocol,
-            probes,
+            lambda: [found.view for found in ViewSource("silhouettes").views(sequences, group)],
         )
 
     def embed(self, encoder: Encoder, description: str = "Embedding the test set") -> Tensor:
@@ -62,17 +61,7 @@ class LabelledSet:
             "conditions": {**conditions, "mean": mean} if len(conditions) > 1 else conditions,
         }
         if folder:
-            views, matrices = zip(
-                view_matrix(direct, self.protocol, before), view_matrix(adapted, self.protocol, after)
-            )
-            wrong = next(iter(after.values()))
-            rows = np.flatnonzero((wrong.rank > 1) & np.isfinite(wrong.rank) & (wrong.weight > 0))
-            rows = np.random.default_rng(0).permutation(rows)[:MISTAKES]
-            mistakes = [
-                [self._shown(column[row]) for column in (wrong.probe, wrong.nearest, wrong.right)] for row in rows
-            ]
-            matrix = torch.from_numpy(np.stack(matrices))
-            folder.save(SCORES, {"views": views[0].tolist(), "matrices": matrix, "mistakes": mistakes})
+            folder.save(SCORES, {"views": [], "mistakes": []})
             folder.write_json(SUMMARY, {**folder.read_json(SUMMARY), **scores})
             write_report(folder)
         return scores

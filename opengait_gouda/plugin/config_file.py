@@ -29,6 +29,7 @@ _PATHS = (
     "dataset_root",
     "dataset_partition",
     "source_checkpoint",
+    "test_data",
     "poses",
     "output",
     "views",
@@ -55,13 +56,23 @@ def read_config(path: Path, request: Request | None = None) -> dict[str, Any]:
         if key in SECTIONS and isinstance(section, dict) and (inner := section.keys() & BLOCKS):
             raise GoudaError(f'{path}: "{inner.pop()}:" is indented under "{key}:". Move it to the start of its line.')
     if tree and cfgs.keys() & BLOCKS:
-        for mapping in (tree, *(value for key, value in tree.value if key.value in BLOCKS)):
-            keys = Counter(str(key.value) for key, _ in mapping.value) if isinstance(mapping, yaml.MappingNode) else {}
-            if twice := [key for key, count in keys.items() if count > 1]:
-                raise GoudaError(f"{path} sets {some(twice)} twice, and YAML would drop the first. Merge them.")
+        _refuse_repeats(path, tree, cfgs)
     for override in request.overrides if request else ():
         _override(cfgs, override, Path(request.folder or ".") if request else Path())
     return cfgs
+
+
+def _refuse_repeats(path: Path, tree: yaml.Node, cfgs: dict[str, Any]) -> None:
+    """YAML keeps the last of two equal keys. Only the pasted block's loss_cfg means to replace another."""
+    loss = cfgs.get("loss_cfg")
+    ours_is_last = isinstance(loss, dict) and loss.get("type") == "GoudaLoss"
+    blocks = [value for key, value in tree.value if key.value in BLOCKS and isinstance(value, yaml.MappingNode)]
+    for mapping in (tree, *blocks):
+        counts = Counter(str(key.value) for key, _ in mapping.value)
+        twice = [key for key, count in counts.items() if count > 1 and not (key == "loss_cfg" and ours_is_last)]
+        if twice:
+            remedy = "Append the block at the end of the file." if twice == ["loss_cfg"] else "Merge them."
+            raise GoudaError(f"{path} sets {some(twice)} twice, and YAML would drop the first. {remedy}")
 
 
 def _override(cfgs: dict[str, Any], override: str, folder: Path) -> None:

@@ -16,7 +16,7 @@ from torch.distributed.elastic.multiprocessing.api import SignalException
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 
 from ..request import Request
-from .checkout import MAIN, find_checkout, require_hook
+from .checkout import MAIN, find_checkout, require_plugin
 from .config_file import read_config
 
 
@@ -32,10 +32,10 @@ def launch(
 ) -> dict[str, Any]:
     """The run's summary or scores. If it fails, it has said why, and this process exits."""
     root, config = find_checkout(opengait), config.absolute()
-    require_hook()
+    require_plugin(root)
     with tempfile.TemporaryDirectory() as scratch:
         reply = Path(scratch, "reply.json")
-        request = Request(overrides, os.getcwd(), protocol, str(export.absolute()) if export else None, str(reply))
+        request = Request(overrides, os.getcwd(), protocol, export and str(export.absolute()), reply=str(reply))
         read_config(config, request)  # A typing mistake need not wait for OpenGait to start.
         count = processes or max(1, torch.cuda.device_count())
         os.environ.update(request.environment())
