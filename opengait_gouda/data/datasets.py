@@ -22,6 +22,8 @@ def known_as(name: str | None) -> str | None:
     """OpenGait's spelling of a data set's name or of its usual folder: OU-MVLP and CASIA-B-pkl are known."""
     plain = re.sub(r"[\W_]", "", name or "").lower()
     for dataset in KNOWN:
-        if re.fullmatch(dataset.replace("-", "").lower() + r"(mini|sils|64|44|128|pkl)*", plain):
+        if re.fullmatch(
+            dataset.replace("-", "").lower() + r"(released?|mini|sils?|silhouettes?|merged|64|44|128|pkl)*", plain
+        ):
             return dataset
     return None

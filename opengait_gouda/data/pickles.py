@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
+import os
 import pickle
 import zipfile
 from collections import Counter, OrderedDict
@@ -15,7 +16,7 @@ import numpy as np
 import torch
 
 from ..errors import GoudaError
-from ..files import MB, read_bytes
+from ..files import MB
 
 PICKLE_LIMIT = 1024 * MB
 
@@ -25,6 +26,11 @@ def _plain_dtype(*arguments: Any) -> np.dtype:
     if dtype.hasobject:
         raise pickle.UnpicklingError("it holds an array of Python objects, not of numbers")
     return dtype
+
+
+def _tensor(storage: Any, offset: int, size: tuple[int, ...], stride: tuple[int, ...], *_: Any) -> torch.Tensor:
+    whole = torch.empty(0, dtype=storage.dtype).set_(storage)
+    return whole.as_strided(size, stride, offset)  # It refuses to reach beyond the stored bytes.
 
 
 # numpy's own constructors can forge pointers from bytes, so these stand in for them.
@@ -41,8 +47,10 @@ _OTHERS = {
     "_codecs.encode": lambda text, _: codecs.encode(text, "latin1"),
     "__builtin__.bytes": lambda: b"",
     "torch.Size": torch.Size,
-    "torch._utils._rebuild_tensor_v2": torch._utils._rebuild_tensor_v2,
-    "torch._utils._rebuild_parameter": torch._utils._rebuild_parameter,
+    # The names that torch.save writes into files, and what builds the same from torch's public interface.
+    "torch._utils._rebuild_tensor_v2": _tensor,
+    "torch._utils._rebuild_parameter": lambda data, requires_grad, *_: torch.nn.Parameter(data, requires_grad),
+    "torch.storage._load_from_bytes": lambda content: _load(io.BytesIO(content)),
 }
 
 
@@ -60,13 +68,22 @@ _PICKLE_MODULE = SimpleNamespace(
 )
 
 
+def _load(file: Path | io.BytesIO) -> Any:
+    return torch.load(file, map_location="cpu", pickle_module=_PICKLE_MODULE, weights_only=False)
+
+
 def read_pickle(path: Path) -> Any:
     """The arrays, numbers and containers in a pickle."""
-    content = read_bytes(path, PICKLE_LIMIT)
-    if not content:
-        raise GoudaError(f"{path} is an empty file. Make it again, or remove it.")
     try:
-        return _DataOnly(io.BytesIO(content), encoding="latin1").load()
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            if size > PICKLE_LIMIT:
+                raise ValueError(f"it is {size / MB:,.0f} MB, and the limit is {PICKLE_LIMIT // MB:,} MB")
+            if size == 0:
+                raise ValueError("it is an empty file")
+            return _DataOnly(file, encoding="latin1").load()
+    except OSError as error:
+        raise GoudaError(f"Cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # A damaged pickle can raise nearly anything.
         raise GoudaError(f"{path} is not a usable pickle: {error}. Make it again, or remove it.") from error
 
@@ -78,7 +95,7 @@ def read_checkpoint(path: Path) -> Any:
             with zipfile.ZipFile(path) as archive:
                 if any(name.endswith("constants.pkl") for name in archive.namelist()):
                     raise pickle.UnpicklingError("it is a TorchScript program, which would run code")
-        return torch.load(path, map_location="cpu", pickle_module=_PICKLE_MODULE, weights_only=False)
+        return _load(path)
     except Exception as error:
         reason = getattr(error, "strerror", None) or str(error) or "the file is empty or cut short"
         raise GoudaError(f"Cannot load the checkpoint {path}: {reason}.") from error

@@ -1,35 +1,41 @@
-"""Reading sequences as uint8 silhouettes, whatever form they were stored in."""
+"""Named sequences of silhouettes, whatever form they were stored in."""
 
 from __future__ import annotations
 
-import os
-import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+import copy
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import torch
-from PIL import Image
 
-from ..compute.ranks import ProcessGroup
-from ..errors import GoudaError, refuse, some
+from ..errors import GoudaError, some
 from ..files import MB
-from ..progress import track
-from .index import Entry
-from .masks import HEIGHT, WIDTH, align, to_width
-from .pickles import read_pickle
-from .prefetch import prefetch
+from .index import Entry, scan
+from .layout import Layout, Roles, describe, roles
+from .masks import HEIGHT, MAX_FRAMES, WIDTH, Silhouettes, spread, to_silhouettes, to_width  # noqa: F401
+from .names import plain_name
+from .readers import read_silhouettes
+from .store import FrameStore
 
 CACHE_BYTES = 2048 * MB
-MAX_FRAMES = 100_000
+Self = TypeVar("Self", bound="Sequences")
+
+
+class Origin(NamedTuple):
+    """What reading showed that the silhouettes no longer do. The fields are those of `Silhouettes`."""
+
+    aligned_size: tuple[int, int] | None = None
+    crowded: float = 0.0
 
 
 class Sequences:
-    """Named sequences, each read on demand as uint8 [t, height, width].
+    """Each is read on demand as uint8 [t, height, width].
 
     An item is an `Entry` on disk or an array in memory. With no `width`, it is that of OpenGait's cut square.
+    With `parsing`, the frames hold part labels. `cache` keeps the first 2 GB in memory.
     """
 
     def __init__(
@@ -40,13 +46,26 @@ class Sequences:
         width: int | None = None,
         data_in_use: Sequence[int] | None = None,
         cache: bool = True,
+        *,
+        layout: Layout | str | None = None,
+        parsing: bool = False,
     ) -> None:
         self.items = items
         self.names = names or [item.name if isinstance(item, Entry) else str(at) for at, item in enumerate(items)]
-        self.height, self.width = height, width or height - height // HEIGHT * (HEIGHT - WIDTH)
+        self.height = height
+        self.width = width or height - height // HEIGHT * (HEIGHT - WIDTH)
         self.data_in_use = data_in_use
+        self.parsing = parsing
+        self.missing: list[str] = []  # Subjects that were asked for and are not on disk.
+        self._layout = layout
+        self._cache_bytes = CACHE_BYTES if cache else 0
+        self._forget()
+
+    def _forget(self) -> None:
+        self.origins: dict[int, Origin] = {}
+        self.store = FrameStore()
         self._cache: dict[int, np.ndarray] = {}
-        self._room = CACHE_BYTES if cache else 0
+        self._room = self._cache_bytes
 
     def __len__(self) -> int:
         return len(self.items)
@@ -61,99 +80,131 @@ class Sequences:
 
     def stored(self, index: int) -> np.ndarray:
         """The sequence at its own width."""
+        if (frames := self.store.get(index)) is not None:
+            return frames
+        found = self._read(index)
+        self.origins[index] = Origin(found.aligned_size, found.crowded)
         item = self.items[index]
-        if not isinstance(item, Entry):
-            return _silhouettes(item, f"Sequence {self.names[index]}", self.height)
-        if not item.pickled:
-            return _read_masks(item, self.height)
-        path = Path(item.folder, pickle_in_use(item, self.data_in_use))
-        return _silhouettes(read_pickle(path), str(path), self.height)
+        decoded = isinstance(item, Entry) and not item.pickled
+        if decoded or found.aligned_size != found.frames.shape[1:]:
+            self.store.put(index, found.frames)
+        return found.frames
 
+    def _read(self, index: int) -> Silhouettes:
+        item = self.items[index]
+        if isinstance(item, Entry):
+            return read_silhouettes(item, self.height, self.data_in_use, self.parsing)
+        return to_silhouettes(item, f"Sequence {self.names[index]}", self.height, self.parsing)
 
-@dataclass(frozen=True)
-class Survey:
-    lengths: np.ndarray
-    checksums: np.ndarray
+    def stored_size(self) -> tuple[int, int] | None:
+        """The height and width of the frames as stored, if they come aligned."""
+        for index in spread(len(self)):
+            with suppress(GoudaError):
+                return self._read(index).aligned_size
+        return None
 
+    @cached_property
+    def roles(self) -> Roles:
+        return roles(self.names, self._layout)
 
-def survey(sequences: Sequences, group: ProcessGroup, workers: int = 1) -> Survey:
-    """Read every sequence once, and name all of the broken ones together."""
-    found = torch.zeros(len(sequences), 2, dtype=torch.int64)
-    faults: list[str] = []
+    @property
+    def layout(self) -> Layout:
+        return self.roles.layout
 
-    def read(index: int) -> None:
-        try:
-            frames = sequences[index]
-            found.numpy()[index] = len(frames), zlib.crc32(frames.data)
-        except GoudaError as fault:
-            faults.append(str(fault))
+    @property
+    def subjects(self) -> list[str]:
+        """The person of each sequence, or the track itself where it is unlabelled."""
+        return self.roles.subjects
 
-    mine = group.share(range(len(sequences)))
-    for _ in track(prefetch(read, mine, workers), "Reading sequences", len(mine)):
-        pass
-    refuse(sorted(fault for theirs in group.collect(faults) for fault in theirs))
-    return Survey(*group.sum(found).numpy().T)
+    @property
+    def labelled(self) -> list[bool]:
+        return self.roles.labelled
 
+    @property
+    def cameras(self) -> list[str] | None:
+        return self.roles.cameras
 
-def pickle_in_use(entry: Entry, data_in_use: Sequence[int] | None) -> str:
-    """The one pickle of a folder that OpenGait's `data_in_use`, a mask or a list of positions, picks."""
-    chosen = list(entry.files)
-    if data_in_use is not None and all(isinstance(flag, bool) for flag in data_in_use):
-        if len(data_in_use) >= len(chosen):
-            chosen = [file for file, used in zip(chosen, data_in_use) if used]
-    elif data_in_use is not None:
-        chosen = [chosen[at] for at in data_in_use if -len(chosen) <= at < len(chosen)]
-    if len(chosen) != 1:
-        example = [at == len(entry.files) - 1 for at in range(len(entry.files))]
-        raise GoudaError(
-            f"{entry.folder} holds {some(entry.files)}, and data_in_use is {data_in_use or 'not set'}. "
-            f"Make it pick the silhouettes alone, with one flag for each pickle: {str(example).lower()}."
+    @property
+    def advice(self) -> str:
+        """A sentence to add where subjects are too few, if the root may lie one level too high."""
+        tops = {name.partition("/")[0] for name in self.names}
+        if len(tops) > 1 or len(set(self.subjects)) > 1 or len(self) < 2 or not isinstance(self.items[0], Entry):
+            return ""
+        folder = Path(self.items[0].folder)
+        lone = next((path for path in (folder, *folder.parents) if path.name in tops), tops.copy().pop())
+        return f"All sequences lie in the one folder {lone}. If that is the data set, give it as the root."
+
+    def describe(self) -> str:
+        """What the folders were taken to mean, and how to correct it."""
+        return "\n".join(filter(None, [describe(self.names, self.roles), self.advice]))
+
+    def select(self: Self, indices: Iterable[int]) -> Self:
+        """Some of the sequences, with the subjects and cameras that they have here."""
+        chosen = list(indices)
+
+        def picked(values: Sequence[Any]) -> list[Any]:
+            return [values[index] for index in chosen]
+
+        cameras = picked(self.cameras) if self.cameras else []
+        subset = copy.copy(self)
+        subset.items, subset.names = picked(self.items), picked(self.names)
+        subset.roles = Roles(
+            self.layout, picked(self.subjects), picked(self.labelled), cameras if any(cameras) else None
         )
-    return chosen[0]
+        subset._forget()
+        return subset
 
 
-def _read_masks(entry: Entry, height: int) -> np.ndarray:
-    if len(entry.files) > MAX_FRAMES:
-        raise GoudaError(f"{entry.folder} has {len(entry.files):,} frames; the limit is {MAX_FRAMES:,}.")
-    frames = align((_read_mask(os.path.join(entry.folder, file)) for file in entry.files), height)
-    return _silhouettes(frames, entry.folder, height)
+def open_sequences(
+    root: str | Path,
+    subjects: Sequence[str] | None = None,
+    layout: Layout | str | None = None,
+    *,
+    height: int = HEIGHT,
+    width: int | None = None,
+    data_in_use: Sequence[int] | None = None,
+    cache: bool = True,
+    parsing: bool = False,
+) -> Sequences:
+    """The sequences under `root`, or those of some subjects in their order.
 
+    A subject is a person, an unlabelled track or a top-level folder. Those that are not on disk are in `.missing`.
+    """
+    root = Path(root).expanduser()
+    if isinstance(layout, str):
+        layout = Layout.parse(layout)
 
-def _read_mask(path: str) -> np.ndarray:
-    try:
-        with Image.open(path, formats=("PNG", "JPEG", "BMP", "TIFF", "PPM")) as image:
-            mask, lossy = np.asarray(image if image.mode == "L" else image.convert("L")), image.format == "JPEG"
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise GoudaError(f"{path} is not a readable image: {error}. Make it again, or remove it.") from error
-    if lossy:  # Compression leaves faint pixels around the body, which would count toward its height.
-        return (mask > 127) * np.uint8(255)
-    brightest = mask.max()
-    return mask if brightest in (0, 255) else (mask * (255 / brightest)).round().astype(np.uint8)
+    def opened(tops: Sequence[str] | None) -> Sequences:
+        entries = scan(root, tops, by_position=data_in_use is not None)
+        return Sequences(entries, None, height, width, data_in_use, cache, layout=layout, parsing=parsing)
 
+    if subjects is None:
+        return opened(None)
+    places = {plain_name(subject): place for place, subject in enumerate(subjects)}
+    # Subjects are nearly always top-level folders, and then the others need not be listed.
+    near = opened(list(places))
+    sequences = near if len(near) else opened(None)
+    if len(near) and any("/" in subject for subject in places):
+        sequences = opened(None)
 
-def _silhouettes(stored: Any, where: str, height: int) -> np.ndarray:
-    try:
-        frames = np.asarray(stored)
-    except ValueError as error:
-        raise GoudaError(f"{where} holds frames of different sizes. Store them as mask images instead.") from error
-    if frames.ndim == 4 and 1 in (frames.shape[1], frames.shape[3]):
-        frames = frames.squeeze(1 if frames.shape[1] == 1 else 3)
-    if frames.size == 0:
-        raise GoudaError(f"{where} has no frame with a person in it. Remove it.")
-    if frames.ndim != 3 or min(frames.shape[1:]) < 16 or frames.dtype.kind not in "buif":
+    tops = [plain_name(name.partition("/")[0]) for name in sequences.names]
+    owners = [subject if subject in places else top for subject, top in zip(sequences.subjects, tops)]
+    chosen = sorted((at for at, owner in enumerate(owners) if owner in places), key=lambda at: places[owners[at]])
+    if not chosen:
         raise GoudaError(
-            f"{where} holds {frames.dtype} {list(frames.shape)}, not silhouettes [frames, height, width]. "
-            "Poses belong under a root of their own."
+            f"None of the partition's subjects ({some(places, 3)}) is in {root}, which has "
+            f"{some(dict.fromkeys(sequences.subjects), 3)}. The partition is another data set's: give this one's "
+            f'own, which "gouda init" writes. {sequences.advice}'.strip()
         )
-    if len(frames) > MAX_FRAMES:
-        raise GoudaError(f"{where} has {len(frames):,} frames; the limit is {MAX_FRAMES:,}.")
-    brightest = frames.max()
-    if not 0 < brightest < 256 or (frames.dtype != np.uint8 and frames.min() < 0):
-        raise GoudaError(f"{where} runs from {frames.min()} to {brightest}; a mask runs from 0 to 1 or to 255.")
-    if brightest <= 1 or frames.dtype != np.uint8:
-        frames = np.rint(frames * np.float32(255 if brightest <= 1 else 1)).astype(np.uint8)
-    if frames.shape[1] != height:
-        return _silhouettes(align(frames, height), where, height)
-    if frames[:, :: height - 1, :: frames.shape[2] - 1].min() > 127:
-        raise GoudaError(f"{where} has a bright background in every frame. Masks must be white on black.")
-    return frames
+    found = sequences.select(chosen)
+    present = set(owners)
+    found.missing = [subject for subject in places if subject not in present]
+    return found
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("survey", "Survey"):
+        raise AttributeError(name)
+    from . import survey
+
+    return getattr(survey, name)

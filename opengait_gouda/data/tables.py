@@ -9,13 +9,17 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from bs4.dammit import UnicodeDammit
+from ftfy import guess_bytes
 
 from ..errors import GoudaError
 from ..files import MB, read_bytes, write_atomic
+from .names import plain_name, readable  # noqa: F401
 
 LIMIT = 256 * MB
+MAX_TITLE_LINES = 100
+DELIMITERS = ",;\t|"
 _NUMBER = re.compile(r"([+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?)\s*(°|º|deg|degrees|%)?", re.ASCII | re.IGNORECASE)
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")  # A spreadsheet would run a cell that starts so.
 
 
 def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -24,49 +28,59 @@ def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["sequence", *columns])
     for name, *cells in rows:
-        shown = f"./{name}" if name[0] in "=+-@" else name  # A spreadsheet would take it for a formula.
-        writer.writerow([shown, *cells[: len(columns)]])
+        shown = f"./{name}" if name.lstrip(" ").startswith(_FORMULA) else name
+        writer.writerow([readable(shown), *map(_as_text, cells[: len(columns)])])
     write_atomic(path, text.getvalue())
 
 
-def read_rows(path: Path, column: str) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows below the header, which is the first line that names "sequence" and `column`."""
-    text = UnicodeDammit(read_bytes(path, LIMIT), user_encodings=["utf-8", "cp1252"]).unicode_markup
-    lines = io.StringIO(text, newline=None)
+def _as_text(cell: object) -> str:
+    text = readable(str(cell))
+    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA) and not _NUMBER.fullmatch(text) else text
+
+
+def read_text(path: Path, limit: int = LIMIT) -> io.StringIO:
+    """The lines of a file in UTF-8, UTF-16 or Windows-1252."""
     try:
-        for above, line in zip(range(1, 100), lines):
-            for delimiter in ",;\t|":
-                header = [
-                    cell.strip().lower()
-                    for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                ]
-                if {"sequence", column} <= set(header):
-                    if header.count(column) + header.count("sequence") > 2:
-                        raise GoudaError(f"{path}, line {above}: a column is named twice. Keep one of each.")
-                    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-                    for row in reader:
-                        cells, at = [cell.strip() for cell in row], above + reader.line_num
-                        if any(cells[len(header) :]):
-                            raise GoudaError(
-                                f"{path}, line {at}: more cells than columns. Is a decimal comma unquoted?"
-                            )
-                        if any(cells) and [cell.lower() for cell in cells] != header:
-                            named = dict(zip(header, cells + [""] * len(header)))
-                            if not named["sequence"]:
-                                raise GoudaError(
-                                    f"{path}, line {at}: the row names no sequence. Add it, or delete the row."
-                                )
-                            yield at, named
-                    return
+        text, _ = guess_bytes(read_bytes(path, limit))
+    except UnicodeDecodeError as error:
+        raise GoudaError(f"{path} is not text: {error.reason}. Save it again as CSV.") from error
+    return io.StringIO(text.removeprefix("\N{BYTE ORDER MARK}"), newline=None)
+
+
+def read_rows(path: Path, column: str) -> Iterator[tuple[int, dict[str, str]]]:
+    """The line and cells of each row below the header, which is the first line that names "sequence" and `column`."""
+    lines = read_text(path)
+    try:
+        header_line, delimiter, header = _find_header(path, lines, column)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        for row in reader:
+            line = header_line + reader.line_num
+            cells = [cell.strip() for cell in row]
+            if not any(cells) or [cell.lower() for cell in cells] == header:
+                continue
+            if any(cells[len(header) :]):
+                raise GoudaError(f"{path}, line {line}: more cells than columns. Is a decimal comma unquoted?")
+            named = dict(zip(header, cells + [""] * len(header)))
+            if not named["sequence"]:
+                raise GoudaError(f"{path}, line {line}: the row names no sequence. Add it, or delete the row.")
+            yield line, named
     except csv.Error as error:
         raise GoudaError(f"{path} is not a CSV table: {error}.") from error
+
+
+def _find_header(path: Path, lines: Iterator[str], column: str) -> tuple[int, str, list[str]]:
+    """Its line, its delimiter and its cells."""
+    for line, text in zip(range(1, MAX_TITLE_LINES), lines):
+        for delimiter in DELIMITERS:
+            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+            header = [cell.strip().lower() for cell in cells]
+            if {"sequence", column} <= set(header):
+                if header.count(column) + header.count("sequence") > 2:
+                    raise GoudaError(f"{path}, line {line}: a column is named twice. Keep one of each.")
+                return line, delimiter, header
     raise GoudaError(
         f'{path} has no header that names the columns "sequence" and "{column}". Save it as CSV, with one.'
     )
-
-
-def plain_name(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().replace("\\", "/").removeprefix("./").rstrip("/")
 
 
 def read_number(text: str, column: str, low: float, high: float, units: tuple[str, ...] = ()) -> float:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ AGREEMENT = 30  # Confidence is the share of the evidence within this many degre
 TURN = 60  # A walk that sweeps more degrees than this is split. Merely passing a camera sweeps up to about 50.
 STEADY = 25  # The most that a stretch may sweep.
 MIN_STRETCH = 16  # Frames: about one step.
+DOUBT = 2e-3  # The least evidence for any view, so that one wrong frame cannot veto a path.
+TURN_COST = 0.25  # Log-evidence for each degree: a U-turn must be borne out by about seven sure frames.
+SHARP_TURN_COST = 0.02  # For each squared degree within one frame, since people turn gradually.
 _GAPS = view_gap(CENTRES[:, None], CENTRES)
 
 
@@ -66,8 +70,8 @@ def _angle(pull: np.ndarray) -> float:
 
 def _likeliest_path(evidence: np.ndarray, frames_per_row: float) -> np.ndarray:
     """Viterbi. Turning costs evidence, so that a moment's front-back confusion does not become a U-turn."""
-    gain = np.log(evidence + 2e-3).astype(np.float32) * frames_per_row
-    cost = (0.25 * _GAPS + 0.02 * _GAPS**2 / frames_per_row).astype(np.float32)
+    gain = np.log(evidence + DOUBT).astype(np.float32) * frames_per_row
+    cost = (TURN_COST * _GAPS + SHARP_TURN_COST * _GAPS**2 / frames_per_row).astype(np.float32)
     totals = [gain[0]]
     for row in gain[1:]:
         totals.append(row + (totals[-1] - cost).max(1))
@@ -78,19 +82,37 @@ def _likeliest_path(evidence: np.ndarray, frames_per_row: float) -> np.ndarray:
 
 
 def _steady_runs(course: np.ndarray, shortest: int) -> list[tuple[int, int]]:
-    """The longest run that sweeps at most STEADY degrees, then the same on either side of it."""
-    runs, open_spans = [], [(0, len(course))]
-    while open_spans:
-        low, high = open_spans.pop()
-        best, start = (low, low), low
-        for stop in range(low + 1, high + 1):
-            while np.ptp(course[start:stop]) > STEADY:
-                start += 1
-            best = max(best, (start, stop), key=lambda run: run[1] - run[0])
-        if best[1] - best[0] >= shortest:
-            runs.append(best)
-            open_spans += [(low, best[0]), (best[1], high)]
+    """The longest run that sweeps at most STEADY degrees, then the longest in what is left, and so on."""
+    # For each stop, the longest run that ends there. The heap yields the longest first, and of equals the earliest.
+    candidates = [(start - stop, start, stop) for stop, start in enumerate(_steady_since(course), 1)]
+    heapq.heapify(candidates)
+    free_since = np.zeros(len(course), np.int64)  # Where the free span around each frame begins.
+    taken = np.zeros(len(course), bool)
+    runs = []
+    while candidates and -candidates[0][0] >= shortest:
+        _, start, stop = heapq.heappop(candidates)
+        if taken[stop - 1]:
+            continue
+        if (free := int(free_since[stop - 1])) > start:  # A run taken since has shortened this one.
+            heapq.heappush(candidates, (free - stop, free, stop))
+            continue
+        runs.append((start, stop))
+        taken[start:stop] = True
+        # No run that is left is longer than this one, so frames further on cannot reach back into it.
+        following = free_since[stop : 2 * stop - start]
+        np.maximum(following, stop, out=following)
     return sorted(runs)
+
+
+def _steady_since(course: np.ndarray) -> Iterator[int]:
+    """For each frame, the earliest one since which the course has swept at most STEADY degrees."""
+    last_seen: dict[float, int] = {}  # The few headings within the sweep, and the last frame of each.
+    start = 0
+    for frame, heading in enumerate(course.tolist()):
+        for other in [other for other in last_seen if abs(other - heading) > STEADY]:
+            start = max(start, last_seen.pop(other) + 1)
+        last_seen[heading] = frame
+        yield start
 
 
 def histogram(views: Sequence[float], width: int = 18) -> str:

@@ -4,21 +4,29 @@ from __future__ import annotations
 
 import csv
 import json
+import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..data.index import MAX_DEPTH, listing, natural
-from ..data.pickles import read_pickle
+from ..data.index import ARRAYS, MAX_DEPTH, Entry, listing
+from ..data.names import natural, plain_name, readable
+from ..data.readers import files_in_use, read_stored
+from ..data.tables import read_text
 from ..errors import GoudaError, some
 from ..files import MB, read_bytes
 
 LIMIT = 4096 * MB
+MAX_UNSEEN = 15  # Frames for which a person may be missed and still be followed: about half a second.
+MAX_MOVE = 0.6  # Between two sightings of one person, in body sizes.
+MIN_JOINTS = 4
+_CSV_NUMBERS = 17 * 3
+_LOGGER = logging.getLogger("opengait_gouda")
 # Where COCO's 17 joints are among OpenPose's 18 and 25.
 _TO_COCO = {
     17: list(range(17)),
@@ -28,12 +36,12 @@ _TO_COCO = {
 Reader = Callable[[], np.ndarray]
 
 
-def find_poses(root: Path, three_d: bool) -> dict[str, Reader]:
+def find_poses(root: Path, three_d: bool, data_in_use: Sequence[int] | None = None) -> dict[str, Reader]:
     """A reader for each sequence under a folder, or in one GaitGraph CSV file."""
-    found = dict(_csv_table(root) if root.is_file() else _folder(root, (), three_d))
+    found = dict(_csv_table(root) if root.is_file() else _folder(root, (), three_d, data_in_use))
     if not found:
-        raise GoudaError(f"{root} holds no poses: no .pkl, .json or .txt file of joints lies below it.")
-    return {name: partial(_checked, read, root / name) for name, read in found.items()}
+        raise GoudaError(f"{root} holds no poses: no .pkl, .npy, .json or .txt file of joints lies below it.")
+    return {readable(name): partial(_checked, read, root / name) for name, read in found.items()}
 
 
 def per_joint(stored: np.ndarray) -> np.ndarray:
@@ -57,10 +65,10 @@ def follow(frames: list[np.ndarray]) -> np.ndarray:
     """One person's joints, from frames of [people, joint, 3]: the one who is largest for longest and moves."""
     tracks: list[list[np.ndarray]] = []
     seen: list[int] = []
-    for now, people in enumerate(frames):
-        people = [person for person in people if (person[:, 2] > 0).sum() >= 4]  # type: ignore[assignment]
+    for now, detected in enumerate(frames):
+        people = [person for person in detected if (person[:, 2] > 0).sum() >= MIN_JOINTS]
         boxes = [_box(person) for person in people]
-        recent = [(at, _box(tracks[at][-1])) for at in range(len(tracks)) if now - seen[at] <= 15]
+        recent = [(at, _box(tracks[at][-1])) for at in range(len(tracks)) if now - seen[at] <= MAX_UNSEEN]
         moves = sorted(
             (np.abs(box - last).sum() / max(box[2], last[2]), who, at)
             for who, box in enumerate(boxes)
@@ -69,7 +77,7 @@ def follow(frames: list[np.ndarray]) -> np.ndarray:
         free = set(range(len(people)))
         for move, who, at in moves:
             # Crop coordinates jump about, so a person who is alone is never lost.
-            if who in free and seen[at] != now and (move < 0.6 or len(moves) == 1):
+            if who in free and seen[at] != now and (move < MAX_MOVE or len(moves) == 1):
                 tracks[at].append(people[who])
                 seen[at] = now
                 free.remove(who)
@@ -85,6 +93,7 @@ def _box(person: np.ndarray) -> np.ndarray:
 
 
 def _prominence(track: np.ndarray) -> float:
+    """Confidence times size times motion. Motion counts up to that of a walk, so that a poster never wins."""
     size = np.median([_box(person)[2] for person in track])
     motion = np.median(np.abs(track[..., :2] - np.median(track[..., :2], axis=0)).mean((1, 2))) / size
     return float(track[..., 2].mean(1).sum() * size * min(0.01 + motion, 0.05))
@@ -99,25 +108,29 @@ def _checked(read: Reader, where: Path) -> np.ndarray:
         raise GoudaError(f"{where} is not a sequence of poses: {error!r}.") from error
 
 
-def _folder(folder: Path, parts: tuple[str, ...], three_d: bool) -> Iterator[tuple[str, Reader]]:
+def _folder(
+    folder: Path, parts: tuple[str, ...], three_d: bool, data_in_use: Sequence[int] | None
+) -> Iterator[tuple[str, Reader]]:
     if len(parts) > MAX_DEPTH:
         raise GoudaError(f"{folder} lies over {MAX_DEPTH} folders deep. Does a link point back to its parent?")
     folders, files = listing(folder)
     for sub in folders:
-        yield from _folder(folder / sub, (*parts, sub), three_d)
-    if folders:
+        yield from _folder(folder / sub, (*parts, sub), three_d, data_in_use)
+
+    def ending(*suffixes: str) -> list[Path]:
+        return [folder / file for file in files if file.lower().endswith(suffixes)]
+
+    arrays = ending(".pkl") or ending(*ARRAYS)
+    if not parts:
+        yield from ((path.stem, partial(_pose_array, [path], three_d, None)) for path in arrays)
+    if folders or (arrays and not parts):
         return
     name = "/".join(parts) or folder.name
-    pickles, jsons, texts = (
-        [folder / f for f in files if f.lower().endswith(end)] for end in (".pkl", ".json", ".txt")
-    )
-    texts = [
-        path for path in texts if any(map(str.isdigit, path.stem)) and ("2d" if three_d else "3d") not in path.stem
-    ]
-    if pickles and not parts:
-        yield from ((path.stem, partial(read_pickle, path)) for path in pickles)
-    elif pickles:
-        yield name, partial(_one_pickle, pickles)
+    jsons = ending(".json")
+    other_kind = "2d" if three_d else "3d"
+    texts = [path for path in ending(".txt") if any(map(str.isdigit, path.stem)) and other_kind not in path.stem]
+    if arrays:
+        yield name, partial(_pose_array, sorted(arrays), three_d, data_in_use)
     elif jsons and isinstance(_json(jsons[0]), dict):
         yield name, partial(_openpose, jsons)
     elif jsons:
@@ -136,10 +149,37 @@ def _json(path: Path) -> Any:
         raise GoudaError(f"{path} is not valid JSON: {error}.") from error
 
 
-def _one_pickle(paths: list[Path]) -> np.ndarray:
-    if len(paths) > 1:
-        raise GoudaError(f"{paths[0].parent} holds {some([p.name for p in paths])}. Poses need a root of their own.")
-    return read_pickle(paths[0])
+def _pose_array(paths: list[Path], three_d: bool, data_in_use: Sequence[int] | None) -> np.ndarray:
+    """The one array of poses among a folder's files, which may hold its masks too."""
+    found = [(path, array) for path in paths for array in _arrays(path)]
+    if len(found) > 1:
+        found = [(path, array) for path, array in found if _holds_poses(array, three_d)]
+    if len(found) > 1 and data_in_use is not None:
+        entry = Entry("", str(paths[0].parent), tuple(path.name for path in paths))
+        found = [(path, array) for path, array in found if path in files_in_use(entry, data_in_use)]
+    if len(found) != 1:
+        raise GoudaError(
+            f"{paths[0].parent} holds {some([path.name for path in paths])}, and not exactly one array of "
+            f"{'3D poses' if three_d else 'keypoints'}. Pick one with data_in_use, or give poses a root of their own."
+        )
+    return found[0][1]
+
+
+def _arrays(path: Path) -> list[Any]:
+    stored = read_stored(path)
+    return list(stored.values()) if isinstance(stored, dict) else [stored]
+
+
+def _holds_poses(stored: Any, three_d: bool) -> bool:
+    """Keypoints end in a confidence, which 3D joints and SMPL's numbers do not."""
+    array = np.asarray(stored)
+    if array.ndim == 2 and array.shape[1] in (72, 85):
+        return three_d
+    joints = per_joint(array)
+    if joints.ndim != 3 or joints.shape[2] not in (2, 3) or not joints.size:
+        return False
+    flat = joints.shape[2] == 2 or np.nanmin(joints[..., 2]) >= 0
+    return bool(flat != three_d)
 
 
 def _alphapose(path: Path) -> np.ndarray:
@@ -156,23 +196,40 @@ def _openpose(paths: list[Path]) -> np.ndarray:
 
 
 def _text_frames(paths: list[Path]) -> np.ndarray:
-    rows = (read_bytes(path, MB).decode("utf-8-sig").replace(",", " ").split() for path in paths)
+    rows = (read_text(path, MB).read().replace(",", " ").split() for path in paths)
     return np.array([row for row in rows if row], dtype=np.float64)
 
 
 def _csv_table(path: Path) -> Iterator[tuple[str, Reader]]:
     """GaitGraph's rows: ./001-nm-01-090/<frame>.jpg and 51 numbers."""
     sequences = defaultdict(list)
-    for row in csv.reader(read_bytes(path, LIMIT).decode("utf-8-sig", "replace").splitlines()[1:]):
-        if any(row):
-            folder, frame = os.path.split(row[0].removeprefix("./"))
-            sequences[folder].append((natural(frame), ",".join(row[1:])))
+    skipped = []
+    lines = read_text(path, LIMIT)
+    for line, row in enumerate(csv.reader(lines), 1):
+        numbers = _numbers(row[1:])
+        if numbers is not None:
+            folder, frame = os.path.split(plain_name(row[0]))
+            sequences[folder].append((natural(frame), numbers))
+        elif any(row) and line > 1:
+            skipped.append(line)
+    if not sequences:
+        raise GoudaError(f"{path} has no row of a frame's path and {_CSV_NUMBERS} numbers, separated by commas.")
+    if skipped:
+        _LOGGER.warning("%s: rows skipped for lack of numbers: %d (lines %s).", path, len(skipped), some(skipped))
     for folder, rows in sequences.items():
         if folder.count("-") < 2:
             raise GoudaError(f'{path}: "{folder}" is not subject-type-view, as in ./001-nm-01-090/000001.jpg.')
         name = "/".join(folder.replace("-", "/", 1).rsplit("-", 1))
-        yield name, partial(_csv_rows, rows)
+        yield name, partial(_in_order, rows)
 
 
-def _csv_rows(rows: list[tuple[Any, str]]) -> np.ndarray:
-    return np.array([numbers.split(",") for _, numbers in sorted(rows)], dtype=np.float64)
+def _numbers(cells: list[str]) -> np.ndarray | None:
+    try:
+        numbers = np.array([cell for cell in cells if cell.strip()], dtype=np.float64)
+    except ValueError:
+        return None
+    return numbers if len(numbers) == _CSV_NUMBERS else None
+
+
+def _in_order(rows: list[tuple[Any, np.ndarray]]) -> np.ndarray:
+    return np.array([numbers for _, numbers in sorted(rows, key=lambda row: row[0])])

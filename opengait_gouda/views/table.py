@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
-from ..data.tables import plain_name, read_number, read_rows, write_rows
+from ..data.names import plain_name
+from ..data.tables import read_number, read_rows, write_rows
 from ..errors import refuse, some
 from .estimate import Estimate, Stretch
 
@@ -30,8 +31,13 @@ def write_table(path: Path, estimates: Mapping[str, Estimate]) -> None:
     write_rows(path, ["view", "confidence", *["stretches"] * turning], rows)
 
 
-def read_table(path: Path, names: Sequence[str], exists: Callable[[str], bool] = lambda name: False) -> list[Estimate]:
-    """The estimates of these sequences. The table may list others too, as long as they exist."""
+def read_table(
+    path: Path,
+    names: Sequence[str],
+    exists: Callable[[str], bool] = lambda name: False,
+    optional: Collection[str] = (),
+) -> list[Estimate]:
+    """The estimates of these sequences, of which the `optional` need no row. Other rows must name ones that exist."""
     table: dict[str, Estimate] = {}
     faults, twice = [], []
     for line, row in read_rows(path, "view"):
@@ -44,6 +50,7 @@ def read_table(path: Path, names: Sequence[str], exists: Callable[[str], bool] =
             table[name] = Estimate()
             faults.append(f"{path}, line {line} ({name}): {error}.")
     wanted = [plain_name(name) for name in names]
+    table = {**{plain_name(name): Estimate() for name in optional}, **table}
     if twice:
         faults.append(f"{path} lists sequences more than once: {some(twice)}. Keep one row for each.")
     if missing := [name for name in wanted if name not in table]:
@@ -55,6 +62,17 @@ def read_table(path: Path, names: Sequence[str], exists: Callable[[str], bool] =
         )
     refuse(faults)
     return [table[name] for name in wanted]
+
+
+def doubted(names: Sequence[str], estimates: Sequence[Estimate], min_confidence: float) -> str:
+    """A sentence on the views that are given and yet not used, if there are any."""
+    unused = [name for name, each in zip(names, estimates) if each.usable(0) and not each.usable(min_confidence)]
+    if not unused:
+        return ""
+    return (
+        f"Views that are not used, since their confidence is below min_confidence ({min_confidence:g}): "
+        f"{len(unused):,} ({some(unused, 5)}). Where you have corrected one in a table, empty its confidence too."
+    )
 
 
 def _estimate(row: dict[str, str]) -> Estimate:
