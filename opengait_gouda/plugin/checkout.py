@@ -38,10 +38,6 @@ def require_plugin(root: Path) -> None:
         raise GoudaError("The plugin's start-up hook is missing from this Python. Install opengait-gouda with pip.")
 
 
-def require_hook() -> None:
-    require_plugin(find_checkout())
-
-
 def import_opengait(root: Path) -> None:
     """Make OpenGait's modules importable in this process, with the plugin on, as main.py has them."""
     install()
