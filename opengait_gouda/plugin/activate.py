@@ -52,10 +52,12 @@ class _ActivatingLoader(SourceFileLoader):
         super().exec_module(module)
         # These import torch and OpenGait, which `install` must not.
         from .compat.devices import bridge_devices
+        from .compat.models import mend_models
         from .compat.shutdown import end_plainly
         from .registry import register
 
         bridge_devices()
+        mend_models()
         end_plainly()
         register(module)
 

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from ..compute.ranks import ProcessGroup
 from ..engine.encoder import Encoder
 from ..errors import GoudaError, nearest
+from .compat.models import gradients_throughout, thaw_teacher
 
 # Models whose output describes something else than a person, by the start of their names.
 _NOT_EMBEDDINGS = {
@@ -64,7 +65,6 @@ def constructor(kind: Any) -> Callable[..., None]:
 
 def build_as(model: Any, dataset: str, build: Callable[[dict[str, Any]], None], model_cfg: dict[str, Any]) -> None:
     """Build the layers under another data set's name, since GaitGL picks them by it."""
-    refuse_missing_weights(model_cfg)
     cfgs = model.cfgs
     model.cfgs = {**cfgs, "data_cfg": {**cfgs["data_cfg"], "dataset_name": dataset}}
     try:
@@ -77,6 +77,7 @@ def build_as(model: Any, dataset: str, build: Callable[[dict[str, Any]], None], 
         ) from error
     finally:
         model.cfgs = cfgs
+    thaw_teacher(model)
 
 
 def bare_network(kind: Any, model_cfg: dict[str, Any], dataset: str, cfgs: dict[str, Any] | None = None) -> nn.Module:
@@ -111,7 +112,8 @@ def inference_forward(model: nn.Module, forward: Callable[..., Any]) -> Callable
         label = torch.zeros(1, dtype=torch.long, device=inputs[0].device)  # With one, GaitGL takes a whole batch.
         training, model.training = model.training, False
         try:
-            features = forward((list(inputs), label, None, None, None))["inference_feat"]
+            with gradients_throughout():
+                features = forward((list(inputs), label, None, None, None))["inference_feat"]
         finally:
             model.training = training
         if "embeddings" not in (features or {}):

@@ -83,17 +83,3 @@ def bridge_devices() -> None:
             super().__init__(module, **options)
 
     common["DDPPassthrough"] = OnCpu
-    _let_parsing_gait_run()
-
-
-def _let_parsing_gait_run() -> None:
-    """ParsingGait takes up its graph only if told that its input is on a GPU, and then just calls Tensor.cuda."""
-    model = getattr(sys.modules.get("modeling.models.parsinggait"), "ParsingGait", None)
-    if model is None:
-        return
-    stock = model.get_gcn_feat
-
-    def get_gcn_feat(self: Any, count: int, parts: Any, graph: Any, is_cuda: bool, lengths: Any) -> Any:
-        return stock(self, count, parts, graph, True, lengths)
-
-    model.get_gcn_feat = get_gcn_feat
