@@ -8,16 +8,18 @@ if TYPE_CHECKING:
     from .errors import GoudaError
     from .method.criterion import stopping_criterion
     from .method.triplets import select_triplets
+    from .plugin.activate import install
     from .views.sources import estimate_views
 
 __version__ = "0.2.0"
-__all__ = ["GoudaError", "adapt", "estimate_views", "select_triplets", "stopping_criterion"]
+__all__ = ["GoudaError", "adapt", "estimate_views", "install", "select_triplets", "stopping_criterion"]
 
 # Imported on first use, so that "gouda --help" does not wait for torch.
 _HOMES = {
     "GoudaError": ".errors",
     "adapt": ".driver",
     "estimate_views": ".views.sources",
+    "install": ".plugin.activate",
     "select_triplets": ".method.triplets",
     "stopping_criterion": ".method.criterion",
 }

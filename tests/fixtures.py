@@ -14,6 +14,7 @@ from opengait_gouda.data.walkers.scenes import walk
 TYPES = ("nm-01", "nm-02", "nm-05", "bg-01", "cl-01")
 VIEWS = (0, 54, 108, 144)
 QUICK = {
+    "recipe": "paper",
     "clip_frames": 4,
     "batch_triplets": 4,
     "repeats": 0.2,
@@ -21,7 +22,8 @@ QUICK = {
     "holdout": 25,
     "lr": 1e-3,
 }
-QUICK_FAST = {**QUICK, "recipe": "fast", "repeats": 0.03}
+QUICK_FAST = {"recipe": "fast", "clip_frames": 4, "batch_triplets": 6, "repeats": 0.6, "holdout": 25}
+INSTANT = {"recipe": "instant", "holdout": 25}
 
 
 @cache

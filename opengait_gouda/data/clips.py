@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,20 +16,22 @@ class Clips:
     step: int = 1
 
     def starts(self, length: np.ndarray) -> np.ndarray:
-        """How many different starts sequences of these lengths allow."""
-        return length - np.minimum(length - 1, self._reach(length))
+        """How many different starts sequences of these lengths allow. One that is looped may start anywhere."""
+        return np.where(length <= self.frames, length, length - self._reach(length))
 
-    def take(self, sequence: np.ndarray, start: int) -> np.ndarray:
-        """A clip of exactly `frames` frames. A sequence with fewer is looped."""
+    def take(self, sequence: Any, start: int) -> Any:
+        """Exactly `frames` frames. A sequence with no more than that is looped."""
         offsets = np.arange(self.frames) * self._reach(len(sequence)) // max(self.frames - 1, 1)
         return sequence[(start + offsets) % len(sequence)]
 
-    def middle(self, sequence: np.ndarray) -> np.ndarray:
+    def middle(self, sequence: Any) -> Any:
         """At most `frames` frames around the middle, and none twice."""
         if len(sequence) <= self.frames:
             return sequence
-        return self.take(sequence, (len(sequence) - 1 - int(self._reach(len(sequence)))) // 2)
+        spare = len(sequence) - 1 - int(self._reach(len(sequence)))
+        return self.take(sequence, spare // 2)
 
     def _reach(self, length: np.ndarray | int) -> np.ndarray:
         """From the first frame to the last, leaving room for a second start if there can be one."""
-        return np.maximum(np.minimum((self.frames - 1) * self.step, length - 2), self.frames - 1)
+        wanted = (self.frames - 1) * self.step
+        return np.maximum(np.minimum(wanted, length - 2), self.frames - 1)

@@ -1,54 +1,56 @@
-"""Coats and bags, painted onto clips [n, t, h, w] on whichever device they are."""
+"""Coats and bags, painted onto aligned silhouettes. Lengths are shares of the frame's height."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.ndimage import maximum_filter1d
 
-# The ranges of a bag's centre and half-axes.
-_BAG_LOW, _BAG_HIGH = np.array([[-0.13, 0.3, 0.04, 0.06], [0.13, 0.58, 0.09, 0.12]], np.float32)
-
-
-def draw_occlusions(rng: np.random.Generator, clips: int) -> np.ndarray:
-    """All of the chance in `disguise`. It stays on the host, so that choosing clips does not wait for the device."""
-    return rng.random((clips, 7), np.float32)
+SHOULDERS = 0.16
+HEMS = 0.5, 0.7  # From a jacket that ends at the hips to a coat that ends at the knees.
+PADDINGS = 1 / 64, 2 / 64  # On each side: about 3 and 5 cm.
+# A bag is an ellipse between the chest and the thigh: its centre across and down, and its two half-axes.
+SMALLEST_BAG, LARGEST_BAG = (-0.13, 0.3, 0.04, 0.06), (0.13, 0.58, 0.09, 0.12)
 
 
-def occlude(clips: Tensor, dice: np.ndarray, coats: float, bags: float) -> Tensor:
-    """Give these shares of the clips a coat and a bag, in place."""
+@dataclass(frozen=True)
+class Occlusion:
+    coat: tuple[float, float] | None = None  # Hem and padding.
+    bag: tuple[float, ...] | None = None
 
-    def sent(array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(clips.device, non_blocking=True)
+    def painted(self, clip: Any) -> Any:
+        """A clip of other inputs says whether its silhouettes are `paintable`, and stays as it is if not."""
+        if isinstance(clip, np.ndarray):
+            return self._paint(clip.copy())
+        return clip.with_silhouettes(self._paint(clip.silhouettes.copy())) if clip.paintable else clip
 
-    coat, hem, bag, shape = dice[:, 0], dice[:, 1], dice[:, 2], dice[:, 3:]
-    for pixels in (1, 2):
-        if len(chosen := np.flatnonzero((coat < coats) & ((coat < coats / 2) == (pixels == 1)))):
-            at = sent(chosen)
-            clips[at] = with_coat(clips[at], sent(0.5 + 0.2 * hem[chosen]), pixels)
-    if len(chosen := np.flatnonzero(bag < bags)):
-        at = sent(chosen)
-        clips[at] = with_bag(clips[at], sent(_BAG_LOW + shape[chosen] * (_BAG_HIGH - _BAG_LOW)))
-    return clips
-
-
-def with_coat(clips: Tensor, hem: Tensor, pixels: int) -> Tensor:
-    """Widen the body from the shoulders down to `hem` [n], a share of the height, by `pixels` in 64 on each side."""
-    from kornia.morphology import dilation  # It takes a while to import.
-
-    height = clips.shape[2]
-    torso = slice(height * 10 // 64, height * 46 // 64)
-    kernel = clips.new_ones(1, 1 + 2 * max(1, pixels * height // 64))
-    covered = torch.arange(height, device=clips.device)[torso, None] < hem[:, None, None, None] * height
-    coated = clips.clone()
-    coated[:, :, torso] = torch.where(covered, dilation(clips[:, :, torso], kernel), clips[:, :, torso])
-    return coated
+    def _paint(self, frames: np.ndarray) -> np.ndarray:
+        height, width = frames.shape[1:]
+        if self.coat:
+            hem, padding = self.coat
+            torso = frames[:, round(SHOULDERS * height) : round(hem * height)]
+            torso[:] = maximum_filter1d(torso, 1 + 2 * max(1, round(padding * height)), axis=2)
+        if self.bag:
+            across, down, wide, tall = self.bag
+            x = (np.arange(width) - width / 2) / height
+            y = np.arange(height)[:, None] / height
+            frames[:, ((x - across) / wide) ** 2 + ((y - down) / tall) ** 2 < 1] = 255
+        return frames
 
 
-def with_bag(clips: Tensor, ellipse: Tensor) -> Tensor:
-    """Add an ellipse [n, 4]: its centre across from the middle, its centre down, and its half-axes, in heights."""
-    height, width = clips.shape[2:]
-    x = (torch.arange(width, device=clips.device) - width / 2) / height
-    y = torch.arange(height, device=clips.device)[:, None] / height
-    across, down, wide, tall = ellipse.T[..., None, None, None]
-    return clips.maximum((((x - across) / wide) ** 2 + ((y - down) / tall) ** 2 < 1).to(clips.dtype))
+def draw_occlusions(rng: np.random.Generator, clips: int, coats: float, bags: float) -> list[Occlusion]:
+    """One for each clip, of which these shares get a coat and a bag."""
+
+    def draw() -> Occlusion:
+        coat = rng.uniform(*HEMS), PADDINGS[rng.integers(len(PADDINGS))]
+        bag = tuple(rng.uniform(SMALLEST_BAG, LARGEST_BAG))
+        return Occlusion(coat if rng.random() < coats else None, bag if rng.random() < bags else None)
+
+    return [draw() for _ in range(clips)]
+
+
+def silhouettes_of(sequence: Any) -> np.ndarray | None:
+    """A sequence is uint8 silhouettes [t, h, w], or other inputs that may have such silhouettes among them."""
+    return sequence if isinstance(sequence, np.ndarray) else sequence.silhouettes

@@ -1,1 +1,1 @@
-"""One adaptation run: recipes, stages, batches, checkpoint selection and resumable state."""
+"""One run, whichever recipe it follows and whichever loop drives it."""

@@ -1,98 +1,105 @@
-"""What a recipe decides, and the paper's recipe."""
+"""What a recipe decides. The engine runs any recipe through these methods, and knows none by name."""
 
 from __future__ import annotations
 
-import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from ..config import Settings
-from ..data.clips import Clips
-from ..method.losses import gouda_losses
-from ..method.triplets import select_triplets
-from .encoder import Encoder
+from ..data.occlusions import Occlusion
+from ..errors import GoudaError
+from .callbacks import SCCheckpoint
+from .embedder import Embedder
 from .target import Stretches
 
-# Indices of training stretches under "anchor", "positive" and, for triplets, "negative".
+# What a stage found. It is stored with the run. The report draws "anchor", "positive" and "negative" (indices of
+# training stretches), and "person" and "group" (a number for each stretch of the target), where it finds them.
 Mined = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
-class Draw:
+class BatchPlan:
     """One step's clips, over all ranks."""
 
-    index: np.ndarray
-    start: np.ndarray
-    objective: Callable[[Tensor], dict[str, Tensor]]  # From the clips' embeddings to the terms of the loss.
-    augment: Callable[[Tensor, slice], Tensor] = lambda clips, rows: clips
+    index: np.ndarray  # Of training stretches.
+    start: np.ndarray  # Each clip's first frame, below Recipe.starts[index].
+    occlusions: Sequence[Occlusion] = ()
+    labels: dict[str, Tensor] = field(default_factory=dict)  # For the loss.
 
 
-class Recipe(ABC):
-    """What to mine and how to learn from it. All of it follows from the seed, so a run can resume anywhere."""
+class Recipe:
+    """A run is a number of stages. Each mines, may solve weights in closed form, and may take gradient steps.
 
-    clips_per_pair = 2  # Clips in a batch, for each of batch_triplets.
-    retreat = 0.0  # After the last step, the weights go this share of the way back to the source's.
+    `mine`, `solve` and `refit` run on the first rank, and may embed. The others run on every rank, and must depend
+    on their arguments alone, so that a run can resume anywhere.
+    """
 
-    def __init__(self, settings: Settings, train: Stretches, encoder: Encoder) -> None:
-        self.settings, self.train, self.encoder = settings, train, encoder
-        self.clips = Clips(settings.clip_frames, settings.frame_step)
-        self.starts = self.clips.starts(train.length)
+    Settings: ClassVar[type[Settings]] = Settings
+    scores: ClassVar[tuple[str, ...]] = ("half_retrieval",)  # Measured at every validation.
+    stages = 1
 
-    def embed(self) -> Tensor:
-        return self.encoder.embed(self.train, Clips(self.settings.embed_frames, self.settings.frame_step))
-
-    @abstractmethod
-    def mine(self, stage: int) -> Mined: ...
-
-    @abstractmethod
-    def steps(self, stage: int, mined: int) -> int:
-        """The length of a stage that has mined this many triplets or pairs."""
-
-    @abstractmethod
-    def draw(self, stage: int, mined: Mined, step: int, rng: np.random.Generator) -> Draw: ...
-
-    def learning_rate(self, iteration: int, mined: Mined) -> float:
-        return self.settings.lr
-
-
-class PaperRecipe(Recipe):
-    """Sections 3.2, 3.3 and 3.5."""
-
-    clips_per_pair = 4
+    def __init__(self, settings: Any, embedder: Embedder, log: Callable[[str], None]) -> None:
+        self.settings, self.embedder, self.log = settings, embedder, log
+        self.target, self.train = embedder.target, embedder.target.train
+        self.model = embedder.encoder.module
+        self.starts = embedder.training_clips.starts(self.train.length)
 
     def mine(self, stage: int) -> Mined:
-        s = self.settings
-        margin = s.margin if s.mining_margin is None else s.mining_margin
-        top = s.curriculum[stage] / 100
-        triplets = select_triplets(
-            self.embed(), self.train.views, margin, s.similar_view, s.cross_view, top, group=self.encoder.group
-        )
-        return {name: column.cpu() for name, column in vars(triplets).items()}
+        raise NotImplementedError
 
-    def steps(self, stage: int, mined: int) -> int:
-        return math.ceil(self.settings.repeats * mined / self.settings.batch_triplets)
+    def describe(self, mined: Mined) -> tuple[int, str]:
+        """How many of what were mined."""
+        return len(next(iter(mined.values()))), "examples"
 
-    def draw(self, stage: int, mined: Mined, step: int, rng: np.random.Generator) -> Draw:
-        count, size = len(mined["anchor"]), self.settings.batch_triplets
-        places = (divmod(place, count) for place in range(step * size, (step + 1) * size))
-        rows = [_shuffled(self.settings.seed, stage, epoch, count)[at] for epoch, at in places]
-        index = np.stack([mined[role].numpy()[rows] for role in ("anchor", "anchor", "positive", "negative")], axis=1)
-        starts = self.starts[index]
-        start = rng.integers(starts)
-        start[:, 1] = (start[:, 0] + rng.integers(1, np.maximum(starts[:, 0], 2))) % starts[:, 0]
-        return Draw(index.ravel(), start.ravel(), partial(_weighted_losses, self.settings))
+    def solve(self, stage: int, mined: Mined) -> bool:
+        """Change the weights without gradients. True if it did, which counts as one iteration."""
+        return False
+
+    def steps(self, stage: int, mined: Mined) -> int:
+        return 0
+
+    def plan(self, stage: int, mined: Mined, step: int, rng: np.random.Generator) -> BatchPlan:
+        raise NotImplementedError
+
+    def loss(self, embeddings: Tensor, plan: BatchPlan) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss of the planned clips' embeddings, and its terms for the log."""
+        raise NotImplementedError
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        return adam([{"params": learnable(self.model)}], getattr(self.settings, "lr", None) or 0.0)
+
+    def learning_rates(self, stage: int, mined: Mined, step: int) -> Sequence[float]:
+        """For each of the optimizer's parameter groups. With none, they stay as they are."""
+        return ()
+
+    def callback(self) -> SCCheckpoint:
+        """What chooses the checkpoint, unless the settings name a score."""
+        return SCCheckpoint(self.settings.neighbours, self.settings.similar_view)
+
+    def embed_for_validation(self, stretches: Stretches, index: np.ndarray) -> Tensor:
+        """`index` has their places in the target, for a recipe that has embedded all of it already."""
+        return self.embedder.embed(stretches, "Validating")
+
+    def refit(self, stage: int, mined: Mined) -> bool:
+        """The weights that this stage solved were chosen. Solve them again with the held-out subjects, if it helps."""
+        return False
+
+    def cost(self) -> tuple[int, int, int]:
+        """For an estimate of the time: passes over the target, the most gradient steps, and the clips in a step."""
+        return self.stages, 0, 0
 
 
-def _weighted_losses(settings: Settings, embeddings: Tensor) -> dict[str, Tensor]:
-    terms = gouda_losses(embeddings, settings.margin)
-    return {"gouda": settings.gouda_weight * terms["gouda"], "ssl": settings.ssl_weight * terms["ssl"]}
+def learnable(model: nn.Module) -> list[nn.Parameter]:
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    if not parameters:
+        raise GoudaError("The model has no parameter that requires a gradient, so there is nothing to adapt.")
+    return parameters
 
 
-@lru_cache(maxsize=4)
-def _shuffled(seed: int, stage: int, epoch: int, count: int) -> np.ndarray:
-    return np.random.default_rng([seed, stage, epoch, count]).permutation(count)
+def adam(groups: list[dict[str, Any]], lr: float, weight_decay: float = 0.0, eps: float = 1e-8) -> torch.optim.Adam:
+    return torch.optim.Adam(groups, lr, eps=eps, weight_decay=weight_decay)

@@ -1,6 +1,6 @@
 """One adaptation, for whichever loop drives it.
 
-A driver takes each of `batches()`, backpropagates `loss`, steps the optimizer, and calls `stepped`.
+A driver takes each of `batches()`, backpropagates `loss`, steps `optimizer`, and calls `stepped`.
 """
 
 from __future__ import annotations
@@ -8,244 +8,174 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from ..config import Settings
-from ..data.prefetch import prefetch
 from ..errors import GoudaError, Stopped
-from ..progress import track
-from . import selection
-from .encoder import Encoder, refuse_non_finite
-from .evidence import examples, sketch
-from .panel import Panel
-from .recipe import Draw, Mined, Recipe
-from .run_folder import BEST, EVIDENCE, SUMMARY, RunFolder
-from .shutdown import StopSignals, on_first_rank
-from .target import Target
+from .batches import Batch, stage_batches
+from .embedding import non_finite, refuse_non_finite
+from .history import History, Stage
+from .recipe import Mined, Recipe
+from .run_folder import RunFolder
+from .saving import Saver
+from .selection import Selection
+from .shutdown import StopSignals
 
 SAVE_SECONDS = 300  # The most work that a crash can cost, mining aside.
-
-
-@dataclass(frozen=True)
-class Batch:
-    draw: Draw
-    rows: slice  # This rank's share of the draw.
-    frames: Tensor  # uint8 [rows, t, h, w]
+Plot = Callable[[dict[str, float]], None]
 
 
 class Adaptation:
-    def __init__(
-        self,
-        settings: Settings,
-        target: Target,
-        recipe: Recipe,
-        optimizer: torch.optim.Optimizer,
-        folder: RunFolder,
-        log: Callable[[str], None],
-        plot: Callable[[dict[str, float]], None] = lambda scalars: None,
-        scaler: Any = None,
-    ) -> None:
-        self.settings, self.target, self.recipe, self.folder = settings, target, recipe, folder
-        self.encoder: Encoder = recipe.encoder
-        self.group, self.optimizer, self.scaler = self.encoder.group, optimizer, scaler
-        self.log, self.plot = log, plot
+    def __init__(self, recipe: Recipe, folder: RunFolder, plot: Plot | None, scaler: Any) -> None:
+        self.recipe, self.folder = recipe, folder
+        self.settings, self.log, self.plot = recipe.settings, recipe.log, plot or (lambda scalars: None)
+        self.embedder, self.encoder = recipe.embedder, recipe.embedder.encoder
+        self.group = self.encoder.group
+        self.optimizer = recipe.optimizer()
+        self.history = History()
+        self.selection = Selection(recipe, folder)
+        self.saver = Saver(self.history, self.selection, self.optimizer, scaler)
         self.signals = StopSignals(self.group)
-        self.panel = Panel(target, self.encoder, settings)
-        self.source = self.encoder.weights()
-
-        self.iteration = 0
-        self.mined: list[Mined] = []
-        self.stage_ends: list[int] = []
-        self.checks: list[selection.Check] = []
-        self.losses: dict[str, list[float]] = {}
-        self.best: dict[str, Tensor] = {}
-        self.sketches: dict[str, Tensor] = {}
+        self._validated: int | None = None  # The last iteration that was.
         self._terms: dict[str, float] = {}
-        self._began = self._saved = time.monotonic()
+
+    @property
+    def iteration(self) -> int:
+        return self.history.iteration
 
     def resume(self, iteration: int | None = None) -> None:
-        """Go on from the given checkpoint, or else from the latest, if there is one."""
-        iteration = iteration or max(self.folder.iterations(), default=None)
-        if iteration is None:
+        """Go on from the given state, or else from the latest. Nothing later is lost: it is set aside."""
+        finished, stored = self.group.on_first(lambda: (self.folder.finished, self.folder.iterations()))
+        if iteration is None and (finished or not stored):
             return
+        iteration = stored[-1] if iteration is None else iteration
         state = self.folder.load_state(iteration)
-        if state["format"] == 1:  # Its checks lack recall, so the two models that it kept are measured again.
-            self._check()
-            self.iteration = min(iteration, self.folder.read_json(SUMMARY)["selected_iteration"])
-            if self.iteration:
-                self.encoder.module.load_state_dict(state["best"])
-                self._check()
-        else:
-            self.checks = [selection.Check(**check) for check in state["checks"]]
-            self.best, self.sketches = state["best"], state["sketches"]
-            self.panel.matches, self.panel.resemblances = state["matches"], state["resemblances"]
-        self.encoder.module.load_state_dict(state["model"])
-        self.optimizer.load_state_dict(state["optimizer"])
-        if self.scaler and state["scaler"]:
-            self.scaler.load_state_dict(state["scaler"])
-        self.iteration, self.losses = iteration, state["losses"]
-        self.mined, self.stage_ends = state["mined"], state["stage_ends"]
-        self._began = time.monotonic() - state["seconds"]
+        self.group.collect(None)  # Every rank has read what the first may now move.
+        if iteration < stored[-1] and (aside := self.group.on_first(lambda: self.folder.set_aside(iteration))):
+            self.log(f"What came after iteration {iteration} is now in {aside}.")
+        if "unvalidated" in state:
+            self._validate()  # The source.
+            for earlier, weights in state["unvalidated"].items():
+                self.history.iteration = earlier
+                self._load(weights)
+                self._validate()
+        self._load(state["model"])
+        self.saver.restore(state)
+        self._validated = self.group.on_first(lambda: self.selection.callback.checks[-1].iteration)
         self.log(f"Resuming from iteration {iteration}.")
 
     def batches(self) -> Generator[Batch, None, None]:
-        """Mine each stage when it is reached."""
+        """Mine each stage when it is reached. A recipe without gradients yields nothing."""
+        if self.group.on_first(lambda: self.folder.finished):
+            self.log(f"The run in {self.folder.path} has finished, and is left as it is.")
+            return
         self.encoder.train(self.settings.freeze_batch_norm)
         with self.signals.caught():
-            if not self.checks:
-                self._check()
+            if self._validated is None:
+                self._validate()
                 self._save()
-            for stage in range(len(self.settings.curriculum)):
-                if stage == len(self.mined):
-                    self._mine(stage)
+            for number in range(self.recipe.stages):
+                if number == len(self.history.stages):
+                    self._begin_stage(number)
                 self.signals.holding = True
-                yield from self._stage(stage)
+                yield from self._train(number)
                 self.signals.holding = False
-            if self.checks[-1].iteration < self.iteration:
-                self._check()
-            self._save(finished=True)
-        self.log(selection.explain(self.checks, self.settings.recipe))
+            self._finish()
 
     def embed(self, batch: Batch) -> Tensor:
-        return self.encoder(batch.draw.augment(self.encoder.on_device(batch.frames), batch.rows))
+        return self.encoder(batch.inputs)
 
     def loss(self, embeddings: Tensor, batch: Batch) -> tuple[Tensor, dict[str, float]]:
         """The loss of the whole batch, from this rank's embeddings, and its terms."""
         if self.group.size > 1:
-            everyone = embeddings.new_zeros(len(batch.draw.index), *embeddings.shape[1:])
+            everyone = embeddings.new_zeros(len(batch.plan.index), *embeddings.shape[1:])
             everyone[batch.rows] = embeddings.detach()
-            self.group.sum(everyone)[batch.rows] = embeddings
+            self.group.sum(everyone)
+            everyone[batch.rows] = embeddings
             embeddings = everyone
-        terms = batch.draw.objective(embeddings)
-        values = torch.stack(list(terms.values()))
-        self._terms = dict(zip(terms, values.tolist()))
-        if not math.isfinite(sum(self._terms.values())):
-            refuse_non_finite(embeddings, self.target.train, batch.draw.index)
+        loss, terms = self.recipe.loss(embeddings, batch.plan)
+        total, *values = torch.stack([loss.detach(), *terms.values()]).tolist()  # The step's one wait for the device.
+        if not math.isfinite(total):
+            refuse_non_finite(self.recipe.train, non_finite(embeddings, batch.plan.index))
             raise GoudaError(f"The loss is not finite at iteration {self.iteration + 1}. Lower lr.")
+        self._terms = dict(zip(terms, values))
         # Each rank backpropagates through its own clips only, and DDP then averages where it should add.
-        return values.sum() * self.group.size, self._terms
+        return loss * self.group.size, self._terms
 
-    def stepped(self, iteration: int) -> None:
-        """The checkpoint callback: measure SC and save, whenever either is due."""
-        self.iteration = iteration
+    def stepped(self) -> None:
+        """Validate and save, whenever either is due."""
+        self.history.iteration += 1
+        self.embedder.forget()
         for name, value in self._terms.items():
-            self.losses.setdefault(name, []).append(value)
-        begin, end = [0, *self.stage_ends][-2:]
-        if self.recipe.retreat and iteration == end and len(self.mined) == len(self.settings.curriculum):
-            self.encoder.move_toward(self.source, self.recipe.retreat)
-        checks = self.settings.checks_per_stage
-        due = (iteration - begin) * checks // (end - begin) > (iteration - 1 - begin) * checks // (end - begin)
+            self.history.losses.setdefault(name, []).append(value)
+        stage = self.history.stages[-1]
+        due = stage.is_check_due(self.iteration, self.settings.checks_per_stage)
         if due:
-            self._check()
-        stop, overdue = self.signals.agreed(time.monotonic() - self._saved > SAVE_SECONDS)
-        if due or stop or overdue or iteration == end:
+            self._validate()
+        stop, overdue = self.signals.agreed(time.monotonic() - self.saver.saved_at > SAVE_SECONDS)
+        if due or stop or overdue or self.iteration == stage.end:
             self._save()
         if stop:
             raise Stopped(stop)
 
-    def summary(self, finished: bool) -> dict[str, Any]:
-        source, best = self.checks[0], selection.choose(self.checks, self.settings.recipe)
-        eligible = selection.eligible(self.checks)
-        return {
-            "recipe": self.settings.recipe,
-            "finished": finished,
-            "seconds": round(time.monotonic() - self._began, 1),
-            "iterations": self.iteration,
-            "selected_iteration": best.iteration,
-            "reason": selection.explain(self.checks, self.settings.recipe),
-            "view_biased": selection.view_biased(source),
-            "sc": {"direct": source.sc, "adapted": best.sc, "chance": self.panel.chance},
-            "target": self.target.counts,
-            "stages": [{"mined": len(m["anchor"]), "end": end} for m, end in zip(self.mined, self.stage_ends)],
-            "checks": [{**asdict(c), "eligible": c in eligible} for c in self.checks],
-        }
+    def _begin_stage(self, number: int) -> None:
+        def mine_and_solve() -> tuple[Mined, bool]:
+            mined = self.recipe.mine(number)
+            return mined, self.recipe.solve(number, mined)
 
-    def _mine(self, stage: int) -> None:
-        mined = self.recipe.mine(stage)
-        count = len(mined["anchor"])
-        steps = self.recipe.steps(stage, count)
-        if not steps and not stage:
-            raise GoudaError(
-                "There is no valid triplet: no sequence has a cross-view match and two similar-view sequences within "
-                "the margin of it. Add sequences, widen similar_view, or check that the checkpoint is a trained one."
-            )
-        self.mined.append(mined)
-        self.stage_ends.append(self.iteration + steps)
-        kind = "triplets" if "negative" in mined else "pairs"
-        self.log(
-            f"Stage {stage + 1} of {len(self.settings.curriculum)}: {count:,} {kind}, "
-            f"until iteration {self.stage_ends[-1]:,}."
-        )
-        self.plot({"stage": stage + 1, "mined": count})
+        mined, solved = self.embedder.lead(mine_and_solve)
+        self.history.iteration += solved
+        stage = Stage(mined, solved, self.iteration, self.iteration + self.recipe.steps(number, mined))
+        self.history.stages.append(stage)
+        count, kind = self.recipe.describe(mined)
+        self.log(f"Stage {number + 1} of {self.recipe.stages}: {count:,} {kind}, until iteration {stage.end:,}.")
+        self.plot({"stage": number + 1, "mined": count})
+        if solved:
+            self._validate()
+            self._save()
 
-    def _stage(self, stage: int) -> Iterator[Batch]:
-        begin, end = [0, *self.stage_ends][stage : stage + 2]
-
-        def load(iteration: int) -> Batch:
-            rng = np.random.default_rng([self.settings.seed, iteration])
-            draw = self.recipe.draw(stage, self.mined[stage], iteration - begin, rng)
-            rows = slice(
-                *(len(draw.index) * rank // self.group.size for rank in (self.group.rank, self.group.rank + 1))
-            )
-            take, train = self.recipe.clips.take, self.target.train
-            clips = [take(train[at], start) for at, start in zip(draw.index[rows], draw.start[rows])]
-            return Batch(draw, rows, self.encoder.stack(clips))
-
-        batches = prefetch(load, range(self.iteration, end), self.encoder.workers)
-        for batch in track(batches, f"Stage {stage + 1}", end - self.iteration):
-            at = self.iteration
-            for parameters in self.optimizer.param_groups:
-                parameters["lr"] = self.recipe.learning_rate(at, self.mined[stage])
-            while self.iteration == at:  # A step that fp16 scaling skipped is taken again.
-                torch.manual_seed(hash((self.settings.seed, at, self.group.rank)))  # For dropout.
+    def _train(self, number: int) -> Iterator[Batch]:
+        stage = self.history.stages[number]
+        for batch in stage_batches(self.recipe, number, stage, self.iteration):
+            iteration = self.iteration
+            rates = self.recipe.learning_rates(number, stage.mined, iteration - stage.start)
+            for parameters, rate in zip(self.optimizer.param_groups, rates):
+                parameters["lr"] = rate
+            while self.iteration == iteration:  # A step that fp16 scaling skipped is taken again.
+                torch.manual_seed(hash((self.settings.seed, iteration, self.group.rank)))  # For dropout.
                 yield batch
+                self.encoder.module.zero_grad()  # Also where the optimizer has no say.
 
-    def _check(self) -> None:
-        check, embeddings = self.panel.measure(self.iteration)
-        self.checks.append(check)
-        source = self.checks[0]
-        if selection.choose(self.checks, self.settings.recipe) is check:
-            self.best = self.encoder.weights()
-            self.sketches["adapted"] = sketch(embeddings)
-            self.sketches.setdefault("direct", self.sketches["adapted"])
-        scalars = {name: getattr(check, name) for name in ("sc", "identity", "recall", "variety")}
-        line = "SC {sc:.3f}, identity {identity:.3f}, recall {recall:.3f}, variety {variety:.1f}".format(**scalars)
-        passed = "" if check in selection.eligible(self.checks) else " (not eligible)"
-        self.log(f"Iteration {self.iteration}: {line}{passed}")
-        if check is source and not selection.view_biased(source):
-            self.log(selection.explain(self.checks, self.settings.recipe))
-        self.plot(scalars)
+    def _validate(self) -> None:
+        check = self.embedder.lead(lambda: self.selection.validate(self.iteration))
+        self._validated = self.iteration
+        scores = "".join(f", {name} {value:.3f}" for name, value in check.scores.items())
+        self.log(f"Iteration {self.iteration}: SC {check.sc:.3f}{scores}")
+        self.plot({"sc": check.sc, **check.scores})
 
-    def _save(self, finished: bool = False) -> None:
-        on_first_rank(self.group, lambda: self._write(finished))
-        self._saved = time.monotonic()
+    def _finish(self) -> None:
+        if self._validated != self.iteration:
+            self._validate()
+        self._save()
+        self.embedder.lead(self._refit)
+        self.log(self.group.on_first(self.saver.finish))
 
-    def _write(self, finished: bool) -> None:
-        if finished and (self.folder.path / SUMMARY).exists() and self.folder.read_json(SUMMARY)["finished"]:
-            return  # Started again after its end. The summary may hold scores by now.
-        weights, summary = self.encoder.weights(), self.summary(finished)
-        if not all(value.isfinite().all() for value in weights.values()):
-            raise GoudaError(f"The weights are not finite at iteration {self.iteration}. Lower lr.")
-        state = {
-            "model": weights,
-            "optimizer": self.optimizer.state_dict(),
-            "scaler": self.scaler.state_dict() if self.scaler else {},
-            "seconds": summary["seconds"],
-            "matches": self.panel.matches,
-            "resemblances": self.panel.resemblances,
-            "checks": [asdict(check) for check in self.checks],
-            **{
-                name: getattr(self, name) for name in ("iteration", "mined", "stage_ends", "losses", "best", "sketches")
-            },
-        }
-        # The state alone decides how a run goes on; the other files are made from it.
-        self.folder.save_state(self.iteration, state)
-        self.folder.save(BEST, {"model": self.best, "iteration": summary["selected_iteration"]})
-        if finished:
-            self.folder.save(EVIDENCE, examples(self.target, self.mined, self.sketches, self.losses))
-        self.folder.write_json(SUMMARY, summary)
+    def _refit(self) -> None:
+        """The held-out subjects have done their work, and may now join a chosen checkpoint's solve."""
+        callback = self.selection.callback
+        for number, stage in enumerate(self.history.stages):
+            if stage.solved and stage.start == callback.best.iteration:
+                if stage.start != self.iteration:
+                    self._load(callback.weights)
+                if self.recipe.refit(number, stage.mined):
+                    self.selection.adopt_refit(self.iteration + 1)
+
+    def _load(self, weights: dict[str, Tensor]) -> None:
+        self.encoder.module.load_state_dict(weights)
+        self.embedder.forget()
+
+    def _save(self) -> None:
+        self.group.on_first(self.saver.save)
+        self.saver.saved_at = time.monotonic()

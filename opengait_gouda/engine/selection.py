@@ -1,84 +1,84 @@
-"""Choosing the checkpoint: the best of those that still tell people apart."""
+"""Validating checkpoints, keeping each, and saying which is chosen. All of it runs on the first rank."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import Any
 
-# See docs/method.md for how these were set.
-IDENTITY_LOSS, RECALL_LOSS, VARIETY_KEPT, LIKENESS_KEPT = 0.03, 0.01, 0.6, 0.88
-BETTER_ODDS = 1.12  # Recall flatters a checkpoint's odds of a hit by about this factor.
-
-
-@dataclass(frozen=True)
-class Check:
-    """A checkpoint, measured without identities."""
-
-    iteration: int
-    sc: float
-    bias: float  # Standard errors by which neighbours share a view more often than by chance.
-    identity: float
-    recall: float
-    variety: float
-    likeness: float | None = None  # To the source, in who resembles whom. On small targets only.
+from .callbacks import Check, ScoreCheckpoint
+from .evidence import sketch
+from .recipe import Recipe
+from .run_folder import RunFolder
+from .validation import SCORES, Validation, losses_found
+from .weights import Weights, copy_weights
 
 
-def view_biased(source: Check) -> bool:
-    return source.bias > 3
+class Selection:
+    def __init__(self, recipe: Recipe, folder: RunFolder) -> None:
+        self.recipe, self.folder = recipe, folder
+        settings = recipe.settings
+        self.validation = Validation(recipe.embedder, settings)
+        self.callback = recipe.callback()
+        names = [*recipe.scores, *settings.scores]
+        if settings.select_by:
+            self.callback = ScoreCheckpoint(settings.select_by, settings.neighbours, settings.similar_view)
+            names.append(settings.select_by)
+        self.scores = {name: SCORES[name] for name in names}
+        self.sketches: dict[str, Any] = {}
+        self.view_biased = False
+        self.refitted = 0  # The iteration that solved the chosen checkpoint again, with the held-out subjects.
 
+    def validate(self, iteration: int) -> Check:
+        validation, model = self.validation, self.recipe.model
+        embeddings = self.recipe.embed_for_validation(validation.stretches, validation.index)
+        if not self.callback.checks:
+            self.view_biased = validation.is_view_biased(embeddings)
+        scores = {name: float(score(validation, embeddings)) for name, score in self.scores.items()}
+        held_out = validation.for_sc
+        check = self.callback(model, iteration, embeddings[held_out], validation.stretches.views[held_out], **scores)
 
-def damage(check: Check, source: Check) -> list[str]:
-    """What a checkpoint has lost. SC cannot tell: a destroyed model's random neighbours are as good as any."""
-    findings = {
-        f"retrieval of a sequence's other half fell from {source.identity:.3f} to {check.identity:.3f}": (
-            check.identity < source.identity - IDENTITY_LOSS
-        ),
-        f"recall of matches across views, bags and coats fell from {source.recall:.3f} to {check.recall:.3f}": (
-            check.recall < source.recall - RECALL_LOSS
-        ),
-        f"the embeddings' variety fell from {source.variety:.1f} to {check.variety:.1f}": (
-            check.variety < VARIETY_KEPT * source.variety
-        ),
-    }
-    if check.likeness is not None and source.likeness:
-        finding = f"its likeness to the source fell to {check.likeness:.2f}, which so small a target cannot justify"
-        findings[finding] = check.likeness < LIKENESS_KEPT
-    return [finding for finding, found in findings.items() if found]
+        drawn = sketch(embeddings[held_out])
+        self.sketches.setdefault("direct", drawn)
+        if self.callback.best is check:
+            self.sketches["adapted"] = drawn
+        self.folder.save_model(iteration, copy_weights(model), sketch=drawn)
+        return check
 
+    def adopt_refit(self, iteration: int) -> None:
+        """It has seen the held-out subjects, so validation would flatter it. It stands on its parent's check."""
+        self.refitted = iteration
+        self.folder.save_model(iteration, copy_weights(self.recipe.model), sketch=self.sketches["adapted"])
 
-def eligible(checks: list[Check]) -> list[Check]:
-    """The source, which comes first, and the undamaged checkpoints that recall clearly more than it does."""
-    source, *later = checks
-    least = BETTER_ODDS * source.recall / (BETTER_ODDS * source.recall + 1 - source.recall)
-    return [source, *(c for c in later if view_biased(source) and c.recall >= least and not damage(c, source))]
+    def chosen(self) -> tuple[int, Weights]:
+        if self.refitted:
+            return self.refitted, self.folder.load_weights(self.refitted)
+        return self.callback.best.iteration, self.callback.weights
 
+    def summary(self) -> dict[str, Any]:
+        callback = self.callback
+        source, best = callback.checks[0], callback.best
+        lost = losses_found(source, best)
+        refit = [f"Iteration {self.refitted} solves it again with the held-out subjects."] if self.refitted else []
+        return {
+            "selected_iteration": self.refitted or best.iteration,
+            "reason": " ".join([*lost, callback.reason(), *refit]),
+            "losses_found": lost,
+            "view_biased": self.view_biased,
+            "sc": {"direct": source.sc, "adapted": best.sc, "chance": self.validation.chance()},
+            "checks": [
+                {"iteration": check.iteration, "sc": check.sc, **check.scores, "eligible": callback.eligible(check)}
+                for check in callback.checks
+            ],
+        }
 
-def choose(checks: list[Check], recipe: str) -> Check:
-    """The paper takes the lowest SC, which the fast recipe can raise while it helps. Ties go to the earlier one."""
-    return min(eligible(checks), key=lambda check: (-check.recall if recipe == "fast" else 0, check.sc))
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "callback": self.callback.state_dict(),
+            "memory": self.validation.memory,
+            "sketches": self.sketches,
+            "view_biased": self.view_biased,
+        }
 
-
-def explain(checks: list[Check], recipe: str) -> str:
-    source, best = checks[0], choose(checks, recipe)
-    if not view_biased(source):
-        return (
-            "The source model is kept: its nearest neighbours share a view no more often than by chance. "
-            "Either the model is not view-biased here, or the views are wrong."
-        )
-    harm = ""
-    if failed := [check for check in checks if damage(check, source)]:
-        harm = (
-            f" {len(failed)} of {len(checks) - 1} checkpoints failed the identity check. At iteration "
-            f"{failed[-1].iteration}, {', and '.join(damage(failed[-1], source))}. A lower lr may help."
-        )
-    if best is source and (recipe == "fast" or len(eligible(checks)) == 1):
-        return (
-            "The source model is kept: no undamaged checkpoint recalls clearly more matches across views, bags and "
-            f"coats than its {source.recall:.3f}.{harm}"
-        )
-    if best is source:
-        advice = harm or " With few held-out subjects SC is noisy; a larger holdout steadies it."
-        return f"The source model is kept: no eligible checkpoint has a lower SC than its {source.sc:.2f}.{advice}"
-    return (
-        f"Iteration {best.iteration} is selected: SC went from {source.sc:.2f} to {best.sc:.2f}, "
-        f"and recall of matches from {source.recall:.3f} to {best.recall:.3f}.{harm}"
-    )
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.callback.load_state_dict(state["callback"])
+        self.validation.memory = state["memory"]
+        self.sketches, self.view_biased = state["sketches"], state["view_biased"]

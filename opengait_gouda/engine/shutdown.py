@@ -1,37 +1,20 @@
-"""Failing and stopping on all ranks at once, so that none is left waiting for another."""
+"""Stopping on all ranks at once, so that none is left waiting for another."""
 
 from __future__ import annotations
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
 
 import torch
 
 from ..compute.ranks import ProcessGroup
-from ..errors import GoudaError, Stopped
-
-T = TypeVar("T")
-
-
-def on_first_rank(group: ProcessGroup, action: Callable[[], T]) -> T:
-    """Run the action on rank 0, and give every rank its result or its fault."""
-    outcome: Any = None
-    if group.rank == 0:
-        try:
-            outcome = action()
-        except GoudaError as fault:
-            outcome = fault
-    outcome = group.collect(outcome)[0]
-    if isinstance(outcome, GoudaError):
-        raise outcome
-    return outcome
+from ..errors import Stopped
 
 
 class StopSignals:
-    """SIGTERM and Ctrl-C, held back until a step has ended and been saved."""
+    """SIGTERM and Ctrl-C. While `holding`, they wait until a step has ended and been saved."""
 
     def __init__(self, group: ProcessGroup) -> None:
         self.group = group
@@ -54,5 +37,5 @@ class StopSignals:
 
     def _note(self, number: int, frame: object) -> None:
         self.received = number
-        if not self.holding:  # Nothing has been learnt since the last save.
+        if not self.holding:  # No gradient step has been taken since the last save.
             raise Stopped(number)

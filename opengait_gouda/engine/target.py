@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..config import Settings
-from ..data.sequences import Sequences, Survey
-from ..errors import refuse
-from ..method.angles import view_gap
+from ..data.sequences import Sequences
+from ..data.survey import Survey
+from ..errors import GoudaError, some
+from ..method.triplets import share_of
 from ..views.estimate import Estimate, Stretch
+
+UNKNOWN = -1
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ class Stretches:
     """Runs of frames of steady view. Unless the walker turns, a stretch is a whole sequence."""
 
     sequences: Sequences
-    origin: np.ndarray  # Stretches with one origin certainly show one person.
+    origin: np.ndarray  # Stretches of one sequence certainly show one person.
     start: np.ndarray
     length: np.ndarray
     views: Tensor
@@ -30,7 +34,7 @@ class Stretches:
     def __len__(self) -> int:
         return len(self.origin)
 
-    def __getitem__(self, index: int) -> np.ndarray:
+    def __getitem__(self, index: int) -> Any:
         start = self.start[index]
         return self.sequences[int(self.origin[index])][start : start + self.length[index]]
 
@@ -38,34 +42,37 @@ class Stretches:
     def names(self) -> list[str]:
         return [self.sequences.names[origin] for origin in self.origin]
 
-    def topped_up(self, others: Stretches, count: int) -> Stretches:
-        """These, then as many of the others as make `count`."""
-        more = slice(max(0, count - len(self)))
-        origin, start, length = (
-            np.concatenate([getattr(self, name), getattr(others, name)[more]]) for name in ("origin", "start", "length")
-        )
-        return Stretches(self.sequences, origin, start, length, torch.cat([self.views, others.views[more]]))
+    def select(self, index: np.ndarray) -> Stretches:
+        return Stretches(self.sequences, self.origin[index], self.start[index], self.length[index], self.views[index])
 
     def halves(self) -> tuple[Stretches, Stretches]:
         """Disjoint first and second halves. A single frame stands for both."""
         half = self.length // 2
-        return (
-            Stretches(self.sequences, self.origin, self.start, np.maximum(half, 1), self.views),
-            Stretches(self.sequences, self.origin, self.start + half, self.length - half, self.views),
-        )
+        first = Stretches(self.sequences, self.origin, self.start, np.maximum(half, 1), self.views)
+        second = Stretches(self.sequences, self.origin, self.start + half, self.length - half, self.views)
+        return first, second
 
 
 @dataclass(frozen=True)
 class Target:
-    train: Stretches
-    held_out: Stretches
+    stretches: Stretches  # Those that train, and then those that are held out.
+    labels: np.ndarray  # For each, the labelled person that the user handed over, or UNKNOWN.
     counts: dict[str, int]
+
+    @cached_property
+    def train(self) -> Stretches:
+        return self.stretches.select(np.arange(self.counts["train"]))
+
+    @cached_property
+    def held_out(self) -> Stretches:
+        return self.stretches.select(np.arange(self.counts["train"], len(self.stretches)))
 
 
 def describe_target(counts: dict[str, int]) -> str:
     return (
-        "{sequences:,} sequences of {subjects:,} subjects: {left_out:,} left out for an unreliable view, "
-        "{turning:,} split at turns. {train:,} adapt, and {held_out:,} are held out (subjects: {held_out_subjects:,})."
+        "{sequences:,} sequences of {subjects:,} subjects: {bad_tracks:,} left out as bad tracks and {left_out:,} for "
+        "an unreliable view, {turning:,} split at turns. {train:,} adapt, and {held_out:,} are held out "
+        "(subjects: {held_out_subjects:,})."
     ).format(**counts)
 
 
@@ -82,67 +89,66 @@ def make_target(
     subjects: Sequence[Hashable],
     settings: Settings,
 ) -> Target:
-    """Hold out the last subjects, which is the only use of `subjects`, and refuse a target that cannot work."""
+    """`subjects` serves only to hold out the last ones, and to find the labelled people that the settings name."""
+    usable = [at for at in found.kept if estimates[at].usable(settings.min_confidence)]
+    if not usable:
+        raise GoudaError("No sequence has a reliable view. Try another source of views, or lower min_confidence.")
     people = list(dict.fromkeys(subjects))
-    last = set(people[-math.ceil(round(len(people) * settings.holdout / 100, 9)) :])
-    usable = [estimate.usable(settings.min_confidence) for estimate in estimates]
+    labelled = _labelled(people, settings)
+    held_out = _held_out(people, list(labelled), settings)
+
     # Ordered by content, so that not even a tie or a random draw depends on the folder that a sequence is in.
-    order = sorted(np.flatnonzero(usable).tolist(), key=lambda at: (found.checksums[at], estimates[at].view))
-
-    def stretches(held_out: bool) -> Stretches:
-        rows, views = [], []
-        for at in order:
-            if (subjects[at] in last) == held_out:
-                for part in estimates[at].stretches or [Stretch(0, 1, estimates[at].view)]:
-                    start = min(round(part.start * found.lengths[at]), found.lengths[at] - 1)
-                    rows.append((at, start, max(1, round(part.stop * found.lengths[at]) - start)))
-                    views.append(part.view % 360)
-        origin, start, length = np.array(rows, dtype=np.int64).reshape(-1, 3).T
-        return Stretches(sequences, origin, start, length, torch.tensor(views, dtype=torch.float64))
-
-    train, held_out = stretches(False), stretches(True)
+    usable.sort(key=lambda at: (subjects[at] in held_out, found.checksums[at], estimates[at].view))
+    stretches = _split_at_turns(sequences, usable, found.lengths, estimates)
+    train = sum(subjects[origin] not in held_out for origin in stretches.origin)
+    if train in (0, len(stretches)):
+        raise GoudaError(
+            f"There are too few subjects with usable sequences ({len({subjects[at] for at in usable})}) to hold out "
+            f"{settings.holdout:g}% and adapt on the rest. Add subjects; if identities are unknown, give each track "
+            f"a folder of its own. {sequences.advice}".strip()
+        )
     counts = {
         "sequences": len(sequences),
-        "left_out": len(sequences) - len(order),
-        "turning": sum(bool(estimates[at].stretches) for at in order),
+        "bad_tracks": len(found.left_out),
+        "left_out": len(found.kept) - len(usable),
+        "turning": sum(bool(estimates[at].stretches) for at in usable),
         "subjects": len(people),
-        "held_out_subjects": len(last),
-        "train": len(train),
-        "held_out": len(held_out),
+        "labelled_subjects": len(labelled),
+        "held_out_subjects": len(held_out),
+        "train": train,
+        "held_out": len(stretches) - train,
     }
-    target = Target(train, held_out, counts)
-    refuse(_faults(target, settings))
-    return target
+    labels = np.array([labelled.get(subjects[origin], UNKNOWN) for origin in stretches.origin])
+    return Target(stretches, labels, counts)
 
 
-def _faults(target: Target, settings: Settings) -> list[str]:
-    counts = target.counts
-    if counts["left_out"] == counts["sequences"]:
-        return ["No sequence has a reliable view. Try another source of views, or lower min_confidence."]
-    if counts["subjects"] == counts["held_out_subjects"]:
-        return [
-            f"There are too few subjects ({counts['subjects']}) to hold out {settings.holdout:g}% and adapt on the "
-            "rest. Add subjects; if identities are unknown, give each track a folder of its own."
-        ]
-    faults = []
-    if not _spans(target.train.views, settings.cross_view):
-        faults.append(
-            f"The target has one view only: no two of its {counts['train']:,} training sequences are more than "
-            f"cross_view = {settings.cross_view:g} degrees apart. Add other cameras or walking directions."
+def _labelled(people: list[Hashable], settings: Settings) -> dict[Hashable, int]:
+    by_name = {str(person): person for person in people}
+    if unknown := [name for name in settings.labelled if name not in by_name]:
+        raise GoudaError(
+            f"gouda.labelled names {some(unknown)}, but the subjects that adapt are {some(by_name, 3)}. "
+            "List them in the partition's TRAIN_SET too."
         )
-    elif len(target.held_out) <= settings.neighbours + 1 or not _spans(target.held_out.views, settings.similar_view):
-        faults.append(
-            f"There are too few subjects to hold out: the last {counts['held_out_subjects']} have "
-            f"{counts['held_out']} usable sequences, and SC needs over {settings.neighbours + 1}, in more than one "
-            "view. Add subjects, or raise holdout."
-        )
-    return faults
+    return {by_name[name]: number for number, name in enumerate(settings.labelled)}
 
 
-def _spans(views: Tensor, gap: float) -> bool:
-    """Whether some two views are more than `gap` apart: a view's farthest lies next to its opposite."""
-    ordered = views.sort().values
-    at = torch.searchsorted(ordered, (ordered + 180) % 360)
-    return len(views) > 1 and any(
-        bool((view_gap(ordered, ordered[(at - by) % len(views)]) > gap).any()) for by in (0, 1)
-    )
+def _held_out(people: list[Hashable], labelled: list[Hashable], settings: Settings) -> set[Hashable]:
+    """People who choose the checkpoint must not train, or they would favour a model that has learnt them by heart."""
+    choosing = {"choose": labelled, "both": labelled[len(labelled) // 2 :], "groups": []}[settings.labelled_use]
+    if choosing:
+        return set(choosing)
+    others = [person for person in people if person not in set(labelled)] or people
+    return set(others[-share_of(len(others), settings.holdout / 100) :])
+
+
+def _split_at_turns(
+    sequences: Sequences, order: list[int], lengths: np.ndarray, estimates: Sequence[Estimate]
+) -> Stretches:
+    rows, views = [], []
+    for at in order:
+        for part in estimates[at].stretches or [Stretch(0, 1, estimates[at].view)]:
+            start = min(round(part.start * lengths[at]), lengths[at] - 1)
+            rows.append((at, start, max(1, round(part.stop * lengths[at]) - start)))
+            views.append(part.view % 360)
+    origin, start, length = np.array(rows, dtype=np.int64).T
+    return Stretches(sequences, origin, start, length, torch.tensor(views, dtype=torch.float64))

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
-BIN = 18  # Degrees.
+BIN = 18  # Degrees: CASIA-B's spacing, and about the error of an estimated view.
 Angles = TypeVar("Angles", Tensor, np.ndarray, float)
 
 
@@ -21,3 +22,11 @@ def view_gap(a: Angles, b: Angles) -> Angles:
 def view_bins(views: Tensor) -> Tensor:
     """The nearest multiple of BIN, as a number."""
     return (views / BIN).round().long() % (360 // BIN)
+
+
+def widest_gap(views: Tensor) -> float:
+    """The largest gap between two views. The one farthest from a view lies next to its opposite."""
+    ordered = views.sort().values
+    after_opposite = torch.searchsorted(ordered, (ordered + 180) % 360)
+    neighbours = torch.stack([after_opposite, after_opposite - 1]) % len(views)
+    return float(view_gap(ordered, ordered[neighbours]).max())

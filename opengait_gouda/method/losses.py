@@ -1,45 +1,35 @@
-"""Equations 2 to 4, and the two losses of the fast recipe."""
+"""Equations 2 to 4."""
 
 from __future__ import annotations
 
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from .angles import view_gap
-from .similarity import unit_parts, unit_rows
+from .similarity import unit_rows
 
 
 def triplet_hinge(anchor: Tensor, positive: Tensor, negative: Tensor, margin: float) -> Tensor:
     """Sum over triplets of [D(a, p) - D(a, n) + m]+. Equation 2; with a~ in place of p, Equation 3."""
     a, p, n = unit_rows(anchor), unit_rows(positive), unit_rows(negative)
-    d_ap, d_an = 1 - (a * p).sum(1), 1 - (a * n).sum(1)
+    d_ap = 1 - (a * p).sum(1)
+    d_an = 1 - (a * n).sum(1)
     return (d_ap - d_an + margin).relu().sum()
 
 
-def gouda_losses(embeddings: Tensor, margin: float) -> dict[str, Tensor]:
-    """The two terms of Equation 4, for embeddings in groups of four: a, a~, p, n."""
-    anchor, other_clip, positive, negative = embeddings.unflatten(0, (-1, 4)).unbind(1)
-    return {
-        "gouda": triplet_hinge(anchor, positive, negative, margin),
-        "ssl": triplet_hinge(anchor, other_clip, negative, margin),
-    }
+class GoudaLoss(nn.Module):
+    """Equation 4, in the form of an OpenGait loss: it returns its value and its statistics."""
 
+    def __init__(
+        self, margin: float = 0.2, gouda_weight: float = 1.0, ssl_weight: float = 1.0, loss_term_weight: float = 1.0
+    ) -> None:
+        super().__init__()
+        self.margin, self.gouda_weight, self.ssl_weight = margin, gouda_weight, ssl_weight
+        self.loss_term_weight = loss_term_weight  # OpenGait's LossAggregator applies it.
 
-def part_contrast(embeddings: Tensor, positive: Tensor, negative: Tensor, temperature: float) -> Tensor:
-    """InfoNCE on each part: every positive pair against the anchor's negatives. The masks are [n, n]."""
-    parts = unit_parts(embeddings).permute(2, 0, 1)
-    logits = parts @ parts.mT / temperature
-    rivals = logits.masked_fill(~negative, -1e4).logsumexp(-1, keepdim=True)
-    per_anchor = (torch.nn.functional.softplus(rivals - logits).mean(0) * positive).sum(1)
-    return (per_anchor / positive.sum(1).clamp(min=1)).mean()
-
-
-def view_bias(embeddings: Tensor, views: Tensor, strangers: Tensor) -> Tensor:
-    """How much more alike strangers are for sharing a view: the slope of similarity on closeness of views.
-
-    It needs no match at all, so it carries a target on which few are found. `strangers` is a mask [n, n].
-    """
-    rows = unit_rows(embeddings)
-    close = torch.exp(-((view_gap(views[:, None], views) / 25) ** 2))
-    centred = (close - (close * strangers).sum() / strangers.sum().clamp(min=1)) * strangers
-    return (rows @ rows.T * centred).sum() / centred.square().sum().clamp(min=1)
+    def forward(self, embeddings: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """`embeddings` is [n, c] or [n, c, p], in groups of four: a, a~, p, n."""
+        if len(embeddings) % 4:
+            raise ValueError(f"GoudaLoss takes groups of four embeddings (a, a~, p, n), but got {len(embeddings)}.")
+        anchor, other_clip, positive, negative = embeddings.unflatten(0, (-1, 4)).unbind(1)
+        gouda = self.gouda_weight * triplet_hinge(anchor, positive, negative, self.margin)
+        ssl = self.ssl_weight * triplet_hinge(anchor, other_clip, negative, self.margin)
+        return gouda + ssl, {"gouda": gouda.detach(), "ssl": ssl.detach()}

@@ -9,8 +9,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from ..compute.ranks import ProcessGroup
-from .similarity import Best, Tile, checked, distances, tiles_by_view
+from ..compute.tiles import Best, Distances
+from .similarity import checked
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,6 @@ def select_triplets(
     similar_view: float = 10,
     cross_view: float = 20,
     top: float = 1.0,
-    *,
-    group: ProcessGroup | None = None,
 ) -> Triplets:
     """The most confident fraction `top` of the valid triplets, without ever holding all of D.
 
@@ -45,35 +43,34 @@ def select_triplets(
             "Expected 0 < top <= 1, margin >= 0 and 0 < similar_view <= cross_view, "
             f"but got {top=}, {margin=}, {similar_view=} and {cross_view=}."
         )
-    embeddings, views = checked(embeddings, views)
-    group = group or ProcessGroup(device=embeddings.device)
-    tiles = tiles_by_view(embeddings, views)
+    return algorithm_1(Distances(*checked(embeddings, views)), margin, similar_view, cross_view, top)
 
+
+def algorithm_1(distances: Distances, margin: float, similar_view: float, cross_view: float, top: float) -> Triplets:
     # Lines 4 and 5: the positive is the closest cross-view sample.
-    score, positive = closest_cross_view(tiles, len(views), cross_view, group)
-    d_ap = -score
+    positive = Best(distances)
+    for anchors, candidates, d in distances.between(above=cross_view):
+        positive.offer(anchors, candidates, -d)
+    d_ap = -positive.score
 
     # Lines 3 and 6: the negative is the farthest similar-view sample within the margin.
-    closest_similar, farthest_within = Best(len(views), group), Best(len(views), group)
-    for anchors, candidates, d in distances(tiles, group, below=similar_view):
+    closest_similar, negative = Best(distances), Best(distances)
+    for anchors, candidates, d in distances.between(below=similar_view):
         closest_similar.offer(anchors, candidates, -d)
-        farthest_within.offer(anchors, candidates, torch.where(d < d_ap[anchors, None] + margin, d, -torch.inf))
-    d_an, negative = farthest_within.result()
+        within_margin = d < d_ap[anchors, None] + margin
+        negative.offer(anchors, candidates, torch.where(within_margin, d, -torch.inf))
+    d_an = negative.score
 
     # Lines 7 to 9: valid if some similar-view sample is closer than the negative.
-    valid = (d_ap.isfinite() & (-closest_similar.result()[0] < d_an)).nonzero()[:, 0]
+    valid = (d_ap.isfinite() & (-closest_similar.score < d_an)).nonzero()[:, 0]
     confidence, order = (1 - d_ap[valid]).sort(descending=True, stable=True)
 
-    # Line 10. Rounding keeps 0.07 x 100 at 7.
-    keep = math.ceil(round(top * len(valid), 9))
+    # Line 10.
+    keep = share_of(len(valid), top)
     anchor = valid[order[:keep]]
-    return Triplets(anchor, positive[anchor], negative[anchor], confidence[:keep])
+    return Triplets(anchor, positive.index[anchor], negative.index[anchor], confidence[:keep])
 
 
-def closest_cross_view(tiles: list[Tile], count: int, cross_view: float, group: ProcessGroup) -> tuple[Tensor, Tensor]:
-    """For each sequence, minus the distance to its closest cross-view sample, and that sample."""
-    closest = Best(count, group)
-    blocks = distances(tiles, group, cross_view)
-    for anchors, candidates, d in blocks:
-        closest.offer(anchors, candidates, -d)
-    return closest.result()
+def share_of(count: int, fraction: float) -> int:
+    """ceil(fraction x count). Rounding first keeps 0.07 x 100 at 7."""
+    return math.ceil(round(fraction * count, 9))

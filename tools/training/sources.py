@@ -1,21 +1,30 @@
-"""Stock backbones, narrowed for a CPU and pretrained on generated walkers: python -m tools.training.sources GaitSet"""
+"""The benchmarks' source models, trained on first use: python -m tools.training.sources GaitSet"""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import typer
+import yaml
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from opengait_gouda.compute.devices import best_device, keep_freed_memory
-from opengait_gouda.compute.ranks import ProcessGroup
-from opengait_gouda.models.bundled import weights_path
+from opengait_gouda.data.clips import Clips
+from opengait_gouda.models.bundled import pretrained, weights_path
 from opengait_gouda.models.set_network import SetNetwork
 from opengait_gouda.plugin.checkout import find_checkout, import_opengait
-from opengait_gouda.plugin.network import bare_network, encoder_for, model_class
+from opengait_gouda.plugin.network import bare_network, model_class
 
-from .supervised import CACHE, learn_identities
+from .supervised import CACHE, fit, generated_people, identity_loss
+
+STEPS = {"GaitSet": 800, "GaitPart": 800, "GaitBase": 600, "GaitGL": 400}  # A few minutes each, on one core.
+STOCK = "stock GaitSet"
+STOCK_STEPS = 150
+STRONG_STEPS = 2000
 
 
 def _head(channels: int, parts: int = 16) -> dict[str, int]:
@@ -50,25 +59,81 @@ NARROW: dict[str, dict[str, Any]] = {
 }  # fmt: skip
 
 
+class Backbone(nn.Module):
+    """An OpenGait model as a module from clips to embeddings."""
+
+    def __init__(self, model_cfg: dict[str, Any]) -> None:
+        super().__init__()
+        import_opengait(find_checkout())
+        self.model = bare_network(model_class(model_cfg["model"]), model_cfg, "CASIA-B")
+
+    def forward(self, clips: Tensor) -> Tensor:
+        label = torch.zeros(1, dtype=torch.long, device=clips.device)
+        return self.model(([clips], label, None, None, None))["inference_feat"]["embeddings"]
+
+
+class StoredTimes(nn.Module):
+    def __init__(self, factor: float) -> None:
+        super().__init__()
+        self.factor = factor
+
+    def forward(self, stored: Tensor) -> Tensor:
+        return stored / self.factor
+
+    def right_inverse(self, weight: Tensor) -> Tensor:
+        return weight * self.factor
+
+
 def checkpoint(name: str) -> Path:
     return weights_path(SetNetwork) if name == "bundled" else CACHE / f"{name}.pt"
 
 
-def network(model_cfg: dict[str, Any], precision: str = "auto") -> Any:
-    """An encoder for an OpenGait model with fresh weights."""
-    import_opengait(find_checkout())
-    group = ProcessGroup(device=best_device())
-    model = bare_network(model_class(model_cfg["model"]), model_cfg, "CASIA-B").to(group.device)
-    return encoder_for(model, model.forward, group, precision)
-
-
-def main(name: str, steps: int = 1000, people: int = 12, lr: float = 6e-3) -> None:
-    keep_freed_memory()
+def backbone(name: str) -> Backbone:
+    """Pretrained on generated walkers: a narrowed one, or a stock one by its own config's optimizer."""
     torch.manual_seed(0)
-    encoder = network(NARROW[name])
-    learn_identities(encoder, steps, people, lr=lr)
-    torch.save({"model": encoder.weights()}, CACHE / f"{name}.pt")
+    stock = yaml.safe_load((find_checkout() / "configs/gaitset/gaitset.yaml").read_bytes())
+    source = Backbone(stock["model_cfg"] if name == STOCK else NARROW[name]).to(best_device())
+    if not checkpoint(name).exists():
+        if name == STOCK:
+            options = dict(stock["optimizer_cfg"])
+            optimizer = getattr(torch.optim, options.pop("solver"))(source.parameters(), **options)
+            fit(source, identity_loss(source, generated_people(5)), STOCK_STEPS, optimizer=optimizer)
+        else:
+            fit(source, identity_loss(source, generated_people(12)), STEPS[name], lr=6e-3)
+        torch.save({"model": source.model.state_dict()}, checkpoint(name))
+    source.model.load_state_dict(torch.load(checkpoint(name))["model"])
+    return source.eval()
+
+
+def rescaled(factor: float) -> SetNetwork:
+    """The bundled model, with every weight stored `factor` times as large, and the same cosines."""
+    model = pretrained(SetNetwork)
+    model.per_strip.data *= factor
+    for layer in [*model.per_frame, *model.per_set]:
+        for name, _ in list(layer.named_parameters()):
+            parametrize.register_parametrization(layer, name, StoredTimes(factor))
+    return model
+
+
+def strong(frames: list[np.ndarray], subjects: np.ndarray) -> SetNetwork:
+    """The bundled model, trained further on real labels. Its weights must stay in the cache."""
+    model, clips, rng = pretrained(SetNetwork).to(best_device()), Clips(8, 3), np.random.default_rng(0)
+    people = [np.flatnonzero(subjects == person) for person in np.unique(subjects)]
+
+    def clip(at: int) -> np.ndarray:
+        return clips.take(frames[at], rng.integers(clips.starts(np.array(len(frames[at])))))
+
+    def draw() -> Tensor:
+        chosen = (rng.choice(people[who], 4) for who in rng.permutation(len(people))[:10])
+        return torch.from_numpy(np.array([[clip(at) for at in own] for own in chosen]))
+
+    if not checkpoint("strong").exists():
+        fit(model, identity_loss(model, draw), STRONG_STEPS)
+        torch.save({"model": model.state_dict()}, checkpoint("strong"))
+    model.load_state_dict(torch.load(checkpoint("strong"))["model"])
+    return model.eval()
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    keep_freed_memory()
+    typer.run(backbone)

@@ -1,4 +1,4 @@
-"""Supervised training on generated walkers, for the bundled networks and the benchmark's sources."""
+"""Supervised training, for the bundled networks and the benchmarks' sources."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from opengait_gouda.data.walkers.scenes import source_walks
-from opengait_gouda.engine.encoder import Encoder
-from opengait_gouda.method.losses import part_contrast
 from opengait_gouda.models.bundled import weights_path
 from opengait_gouda.progress import track
+from opengait_gouda.recipes.contrast import part_contrast
 
 CACHE = Path.home() / ".cache/opengait-gouda"
 PEOPLE, WALKS, FRAMES = 6000, 6, 8
+CLIPS_OF_A_PERSON = 3
+TEMPERATURE = 0.1
 
 
 def cached(name: str, make: Callable[[], np.ndarray]) -> Tensor:
@@ -34,35 +35,58 @@ def mirrored(clips: Tensor) -> Tensor:
     return clips.flip(-1).roll(1, -1)
 
 
-def fit(model: nn.Module, loss: Callable[[], Tensor], steps: int, lr: float = 4e-3) -> None:
-    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, lr, total_steps=steps, pct_start=0.1)
+def fit(
+    model: nn.Module,
+    loss: Callable[[], Tensor],
+    steps: int,
+    lr: float = 4e-3,
+    optimizer: torch.optim.Optimizer | None = None,
+) -> None:
+    """With AdamW over one cycle, or with the given optimizer at its own rate."""
+    schedule = None
+    if optimizer is None:
+        optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, lr, total_steps=steps, pct_start=0.1)
     model.train()
     for _ in track(range(steps), "Training", steps):
         optimizer.zero_grad()
         loss().backward()
         optimizer.step()
-        schedule.step()
+        if schedule:
+            schedule.step()
 
 
-def learn_identities(encoder: Encoder, steps: int, people: int = 24, mirror: float = 0.0, lr: float = 4e-3) -> None:
-    """Contrast three walks each of a few people. Mirroring some walks covers the other half of the circle."""
-    total = PEOPLE * WALKS
-    source = cached(
-        "source",
-        lambda: np.stack([w.frames for w in track(source_walks(PEOPLE, WALKS, FRAMES, 0), "Generating", total)]),
-    ).unflatten(0, (PEOPLE, WALKS))
-    label = torch.arange(people, device=encoder.group.device).repeat_interleave(3)
-    same = label[:, None] == label
-    encoder.probe(*source.shape[-2:])
+def generated_people(people: int, mirror: float = 0.0) -> Callable[[], Tensor]:
+    """Draws uint8 clips [people, CLIPS_OF_A_PERSON, t, h, w]. Mirroring some covers the other half of the circle."""
+
+    def generate() -> np.ndarray:
+        walks = track(source_walks(PEOPLE, WALKS, FRAMES, 0), "Generating", PEOPLE * WALKS)
+        return np.stack([walk.frames for walk in walks])
+
+    source = cached("source", generate).unflatten(0, (PEOPLE, WALKS))
+
+    def draw() -> Tensor:
+        who = torch.randperm(PEOPLE)[:people, None]
+        clips = source[who, torch.rand(people, WALKS).argsort(1)[:, :CLIPS_OF_A_PERSON]]
+        flip = torch.rand(clips.shape[:2]) < mirror
+        clips[flip] = mirrored(clips[flip])
+        return clips
+
+    return draw
+
+
+def identity_loss(model: nn.Module, draw: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    """Contrasts the clips of the people drawn."""
+    device = next(model.parameters()).device
 
     def loss() -> Tensor:
-        clips = source[torch.randperm(PEOPLE)[:people, None], torch.rand(people, WALKS).argsort(1)[:, :3]].flatten(0, 1)
-        flip = torch.rand(len(clips)) < mirror
-        clips[flip] = mirrored(clips[flip])
-        return part_contrast(encoder(encoder.on_device(clips)), same.clone().fill_diagonal_(False), ~same, 0.1)
+        clips = draw()
+        label = torch.arange(len(clips), device=device).repeat_interleave(clips.shape[1])
+        same = label[:, None] == label
+        embeddings = model(clips.flatten(0, 1).to(device) / 255)
+        return part_contrast(embeddings, same.clone().fill_diagonal_(False), ~same, TEMPERATURE)
 
-    fit(encoder.module, loss, steps, lr)
+    return loss
 
 
 def bundle(model: nn.Module) -> None:

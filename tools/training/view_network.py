@@ -48,7 +48,7 @@ def main(steps: int = 4500, seed: int = 0) -> None:
         frames, yaw = clips[chosen], yaws[chosen]
         frames[::2], yaw[::2] = mirrored(frames[::2]), -yaw[::2]
         wanted = torch.from_numpy(around(yaw.ravel(), 5)).float().to(group.device)
-        return F.cross_entropy(encoder(encoder.on_device(frames)).reshape(-1, BINS), wanted)
+        return F.cross_entropy(encoder((frames,)).reshape(-1, BINS), wanted)
 
     fit(encoder.module, loss, steps)
     bundle(encoder.module)

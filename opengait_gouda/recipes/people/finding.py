@@ -1,0 +1,87 @@
+"""Who is who: group, link, solve the last layer for the people found, and look again through it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...engine.features import Features, through
+from ...engine.target import UNKNOWN, Target
+from ...method.angles import view_bins
+from .discriminant import Discriminant
+from .groups import find_groups
+from .looks import link_groups
+from .statistics import chunks, class_means, covariance, renumbered, sampled
+
+ROUNDS = 3  # A fourth changes next to nothing.
+WIDTH = 2048  # Most dimensions that a search uses, over all parts.
+REGROUP_UP_TO = 30_000  # Stretches. Grouping costs their square, so a larger target keeps its first groups.
+IMAGINED = 2  # Average sequences added to each view bin, so that a nearly empty bin does not erase its members.
+
+
+@dataclass(frozen=True)
+class People:
+    """For each stretch of the target."""
+
+    person: Tensor  # From 0, or UNKNOWN for a stretch that matches no other.
+    group: Tensor
+
+
+def find_people(features: Features, target: Target, rounds: int = ROUNDS) -> People:
+    """Held-out stretches are searched too, but no solve between the rounds sees them."""
+    bins = renumbered(view_bins(target.stretches.views))
+    weight, offset = features.weight(), features.offset()
+    discriminant = Discriminant(features, bins, len(target.train)) if features.layer and rounds > 1 else None
+    group = None
+    for number in range(rounds if discriminant else 1):
+        parts, changes = _unit_parts(features, weight, offset)
+        _remove_views(parts, bins)
+        if group is None or len(parts) <= REGROUP_UP_TO:
+            group = find_groups(parts, bins, target.stretches.origin)
+        person = _with_labels(link_groups(parts, group, changes), target.labels)
+        del parts
+        if discriminant and number < rounds - 1:
+            weight = discriminant.solve(person)
+    return People(person, group)
+
+
+def _unit_parts(features: Features, weight: Tensor, offset: Tensor) -> tuple[Tensor, Tensor]:
+    """The embeddings [n, p, c] under these weights, at most WIDTH wide, and what painting changes in them."""
+
+    def embed(inputs: Tensor) -> Tensor:
+        return F.normalize(through(inputs, weight) + offset, dim=2)
+
+    part_count, _, channels = weight.shape
+    kept = min(channels, max(1, WIDTH // part_count))
+    basis = None
+    if kept < channels:
+        sample = embed(sampled(features.inputs))
+        basis = torch.linalg.eigh(covariance(sample - sample.mean(0))).eigenvectors[..., -kept:]
+
+    def narrowed(inputs: Tensor) -> Tensor:
+        return embed(inputs) if basis is None else through(embed(inputs), basis)
+
+    parts = torch.empty(len(features.inputs), part_count, kept)
+    for some in chunks(len(parts)):
+        parts[some] = narrowed(features.inputs[some])
+    return parts, narrowed(features.occluded) - parts[features.occluded_index]
+
+
+def _remove_views(parts: Tensor, bins: Tensor) -> None:
+    means, sizes = class_means(parts, bins)
+    overall = parts.mean(0)
+    means = torch.lerp(overall.expand_as(means), means, (sizes / (sizes + IMAGINED))[:, None, None])
+    for some in chunks(len(parts)):
+        parts[some] -= means[bins[some]]
+
+
+def _with_labels(person: Tensor, labels: np.ndarray) -> Tensor:
+    """Labelled people are who the user says. Whoever is left with one stretch is nobody."""
+    given = torch.from_numpy(labels)
+    person = torch.where(given == UNKNOWN, person, person.max() + 1 + given)
+    alone = person.bincount()[person] == 1
+    return torch.where(alone, UNKNOWN, renumbered(torch.where(alone, person.max() + 1, person)))

@@ -1,0 +1,60 @@
+"""Means, covariances and whitening, for each part of [n, p, c], a few thousand rows at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+ROWS = 4096  # Worked on at once, so that no copy of a large target is made.
+SAMPLE = 16_384  # Rows that estimate a covariance of a few hundred dimensions to within a few percent.
+
+
+def chunks(count: int) -> list[slice]:
+    return [slice(start, start + ROWS) for start in range(0, count, ROWS)]
+
+
+def sampled(rows: Tensor) -> Tensor:
+    return rows[:: 1 + len(rows) // SAMPLE]
+
+
+def renumbered(labels: Tensor) -> Tensor:
+    """From 0, without gaps, in the same order."""
+    return labels.unique(return_inverse=True)[1]
+
+
+def class_means(rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Each class's mean and size. Rows with a negative label are passed over."""
+    sizes = labels[labels >= 0].bincount().float()
+    sums = torch.zeros(len(sizes), *rows.shape[1:])
+    for some in chunks(len(rows)):
+        known = labels[some] >= 0
+        sums.index_add_(0, labels[some][known], rows[some][known].float())
+    return sums.div_(sizes.clamp(min=1).view(-1, *[1] * (rows.ndim - 1))), sizes
+
+
+def scatter(pieces: Iterable[Tensor]) -> Tensor:
+    """The sum of the outer products of rows [n, p, c], as [p, c, c]."""
+    by_part = (piece.transpose(0, 1).contiguous() for piece in pieces)
+    return sum((parts.mT @ parts for parts in by_part), torch.zeros(()))
+
+
+def covariance(rows: Tensor) -> Tensor:
+    """Of rows whose mean is zero."""
+    return scatter(sampled(rows).split(ROWS)) / max(1, len(sampled(rows)))
+
+
+def isotropic(covariances: Tensor) -> Tensor:
+    """The same total variance, spread evenly over all directions. It is never zero, so it can be inverted."""
+    variance = covariances.diagonal(dim1=-2, dim2=-1).mean(-1).clamp(min=1e-30)
+    return torch.eye(covariances.shape[-1]) * variance[..., None, None]
+
+
+def whitener(covariances: Tensor, shrinkage: float) -> Tensor:
+    """Matrices that give every direction the same variance, with the widest direction last.
+
+    `shrinkage` adds that share of the mean variance to each, so that directions of mere noise are not blown up.
+    """
+    variances, directions = torch.linalg.eigh(covariances + shrinkage * isotropic(covariances))
+    return directions * variances.clamp(min=1e-30).rsqrt()[..., None, :]

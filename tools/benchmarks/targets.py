@@ -1,0 +1,163 @@
+"""The targets that the accuracy suites adapt to, and how each is scored."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from opengait_gouda.compute.ranks import ProcessGroup
+from opengait_gouda.data.index import scan
+from opengait_gouda.data.sequences import Sequences
+from opengait_gouda.data.walkers.scenes import in_the_wild
+from opengait_gouda.method.angles import view_gap
+from opengait_gouda.method.similarity import unit_rows
+from opengait_gouda.views.estimate import Estimate
+from opengait_gouda.views.sources import ViewSource
+
+from ..training.supervised import CACHE
+
+# CASIA-B's subjects that adapt, and those that are scored. Settings are chosen on the "tuning" targets alone.
+CASIA_B = {
+    "CASIA-B": ((1, 74), (75, 124)),
+    "20 people": ((1, 20), (75, 99)),
+    "8 people": ((1, 8), (75, 124)),
+    "8 people, 10 scored": ((1, 8), (75, 84)),
+    "2 to 4 sequences": ((1, 74), (75, 124)),
+    "labelled source": ((21, 74), (75, 124)),
+    "tuning": ((1, 44), (45, 74)),
+}
+
+
+@dataclass(frozen=True)
+class Walks:
+    frames: list[np.ndarray]
+    subjects: np.ndarray
+    kinds: np.ndarray
+    views: np.ndarray
+
+    def __getitem__(self, index: np.ndarray) -> Walks:
+        return Walks([self.frames[at] for at in index], self.subjects[index], self.kinds[index], self.views[index])
+
+    def of(self, people: Sequence[str]) -> Walks:
+        return self[np.concatenate([np.flatnonzero(self.subjects == person) for person in people])]
+
+
+@dataclass(frozen=True)
+class Target:
+    train: Walks
+    test: Walks
+    gallery: Sequence[str]  # Kinds of walk.
+    probes: dict[str, Sequence[str]]  # The kinds of each condition.
+    estimates: list[Estimate] | None = None  # Where adaptation does not get the true views.
+
+    def rank1(self, embeddings: Tensor) -> dict[str, float]:
+        """Percent for each condition, as the mean over pairs of different views; with one view, within it."""
+        rows, test = unit_rows(embeddings), self.test
+        views = np.unique(test.views)
+        gaps = view_gap(views[:, None], views)
+        pairs = views[np.argwhere(gaps > 0)] if len(views) > 1 else [(views[0], views[0])]
+        scores = {}
+        for condition, kinds in self.probes.items():
+            cells = []
+            for probe_view, gallery_view in pairs:
+                probes = np.isin(test.kinds, kinds) & (test.views == probe_view)
+                gallery = np.isin(test.kinds, self.gallery) & (test.views == gallery_view)
+                nearest = (rows[probes] @ rows[gallery].T).argmax(1).numpy()
+                cells.append(np.mean(test.subjects[gallery][nearest] == test.subjects[probes]))
+            scores[condition] = 100 * float(np.mean(cells))
+        return scores
+
+
+@lru_cache(maxsize=2)
+def load(data: Path, name: str, split: int = 0) -> Target:
+    """`name` is one of CASIA_B, PsyMo, CASIA-C or generated, and may end in ", silhouettes"."""
+    if name.endswith(", silhouettes"):
+        known = load(data, name.removesuffix(", silhouettes"), split)
+        estimates = ViewSource("silhouettes").views(Sequences(known.train.frames), ProcessGroup())
+        return Target(known.train, known.test, known.gallery, known.probes, estimates)
+    if name == "PsyMo":
+        return Target(*_halves(_psymo(data), split), ["nm-0"], {"all": _PSYMO_PROBES})
+    if name == "CASIA-C":
+        probes = {"normal": ["fn02", "fn03"], "fast": ["fq00", "fq01"], "slow": ["fs00", "fs01"]}
+        return Target(*_halves(_casia_c(data), split), ["fn00", "fn01"], {**probes, "bag": ["fb00", "fb01"]})
+    if name == "generated":
+        return Target(*_generated(), ["take1"], {"all": ["take2", "take3", "take4"]})
+    train, test = (_casia_b(data, *span) for span in CASIA_B[name])
+    train = thinned(train, split) if name == "2 to 4 sequences" else train
+    probes = {"NM": ["nm-05", "nm-06"], "BG": ["bg-01", "bg-02"], "CL": ["cl-01", "cl-02"]}
+    return Target(train, test, ["nm-01", "nm-02", "nm-03", "nm-04"], probes)
+
+
+def thinned(walks: Walks, seed: int) -> Walks:
+    """Two to four sequences of each person, each from a different walk and a random camera."""
+    rng, chosen = np.random.default_rng(seed), []
+    for person in np.unique(walks.subjects):
+        own = walks.subjects == person
+        for kind in rng.permutation(np.unique(walks.kinds[own]))[: rng.integers(2, 5)]:
+            chosen.append(rng.choice(np.flatnonzero(own & (walks.kinds == kind))))
+    return walks[np.array(chosen)]
+
+
+def _halves(walks: Walks, split: int) -> tuple[Walks, Walks]:
+    people = np.random.default_rng(split).permutation(np.unique(walks.subjects))
+    return walks.of(people[: len(people) // 2]), walks.of(people[len(people) // 2 :])
+
+
+def _read(root: Path, subjects: Sequence[str] | None = None) -> tuple[list[np.ndarray], list[list[str]]]:
+    sequences = Sequences(scan(root, subjects))
+    return [sequences[at] for at in range(len(sequences))], [name.split("/") for name in sequences.names]
+
+
+def _kept(name: str, make: object) -> object:
+    """Decoding images and generating walkers take minutes, so each is done once."""
+    path = CACHE / f"{name}.pt"
+    if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        torch.save(make(), path, pickle_protocol=4)
+    return torch.load(path, weights_only=False)
+
+
+@lru_cache(maxsize=3)
+def _casia_b(data: Path, first: int, last: int) -> Walks:
+    frames, names = _read(data / "CASIA-B-pkl", [f"{number:03d}" for number in range(first, last + 1)])
+    subjects, kinds, views = np.array(names).T
+    return Walks(frames, subjects, kinds, views.astype(float))
+
+
+_PSYMO_PROBES = [f"{kind}-{run}" for kind in ("nm", "bg", "cl", "wss", "wsf", "txt", "ph") for run in (0, 1)][1:]
+
+
+def _psymo(data: Path) -> Walks:
+    """Its walks are named id_camera_direction_run_variation."""
+    frames, names = _kept("psymo", lambda: _read(data / "PsyMo/silhouettes"))
+    subjects, cameras, directions, runs, kinds = np.array([name[-1].split("_") for name in names]).T
+    views = cameras.astype(float) + 180 * (directions == "0")
+    return Walks(frames, subjects, np.array([f"{kind}-{run}" for kind, run in zip(kinds, runs)]), views)
+
+
+def _casia_c(data: Path) -> Walks:
+    """The people who have all ten walks, without one's nested copy."""
+    frames, names = _kept("casia-c", lambda: _read(data / "CASIA-C"))
+    subjects, kinds = np.array([name[:2] for name in names]).T
+    walks = Walks(frames, subjects, kinds, np.full(len(frames), 90.0))
+    walks = walks[np.flatnonzero([len(name) == 2 for name in names])]
+    people, counts = np.unique(walks.subjects, return_counts=True)
+    return walks.of(people[counts == 10])
+
+
+def _generated() -> tuple[Walks, Walks]:
+    """2,000 people of whose walks half turn, and 400 others. These are scored in sectors of 90 degrees."""
+
+    def film(people: int, seed: int, turning: float, frames: int) -> list[tuple[np.ndarray, str, str, float]]:
+        walks = in_the_wild(people, seed, turning, frames)
+        return [(walk.frames, *walk.name.split("/")[::2], walk.yaw[frames // 2] // 90 * 90) for walk in walks]
+
+    both = _kept("generated", lambda: (film(2000, 1, 0.5, 56), film(400, 2, 0, 40)))
+    train, test = (Walks(list(frames), *map(np.array, rest)) for frames, *rest in (zip(*part) for part in both))
+    return train, test
