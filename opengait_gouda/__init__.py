@@ -6,20 +6,32 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .driver import adapt
     from .errors import GoudaError
+    from .inference import embed, load_model
     from .method.criterion import stopping_criterion
     from .method.triplets import select_triplets
     from .plugin.activate import install
     from .views.sources import estimate_views
 
 __version__ = "0.2.0"
-__all__ = ["GoudaError", "adapt", "estimate_views", "install", "select_triplets", "stopping_criterion"]
+__all__ = [
+    "GoudaError",
+    "adapt",
+    "embed",
+    "estimate_views",
+    "install",
+    "load_model",
+    "select_triplets",
+    "stopping_criterion",
+]
 
 # Imported on first use, so that "gouda --help" does not wait for torch.
 _HOMES = {
     "GoudaError": ".errors",
     "adapt": ".driver",
+    "embed": ".inference",
     "estimate_views": ".views.sources",
     "install": ".plugin.activate",
+    "load_model": ".inference",
     "select_triplets": ".method.triplets",
     "stopping_criterion": ".method.criterion",
 }

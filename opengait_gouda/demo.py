@@ -8,34 +8,30 @@ from typing import Any
 
 from .compute.devices import best_device
 from .compute.ranks import ProcessGroup
-from .data.index import scan, subjects_of
-from .data.partition import Partition, read_partition, split
-from .data.sequences import Sequences
+from .data.partition import Partition, default_partition, read_partition
+from .data.sequences import Sequences, open_sequences
 from .data.walkers.scenes import camera_ring
 from .driver import adapt
 from .engine.encoder import Encoder
-from .engine.run_folder import SUMMARY, RunFolder
+from .engine.run_folder import RunFolder
+from .engine.weights import copy_weights
 from .errors import GoudaError
-from .evaluation.scoring import LabelledSet
+from .evaluation.labelled_set import AdaptedOn, Origin, labelled_set
+from .evaluation.report import result_of
+from .evaluation.scoring import Scoring, score_run
 from .models.bundled import pretrained
 from .models.set_network import SetNetwork
 from .progress import track
+from .recipes import parse_settings
 from .views.sources import ViewSource, default_source
 
 PEOPLE = 100
-# The paper's 1e-5 suits networks that are ten times the size and adapt for much longer.
-SMALL_MODEL = {"paper": {"lr": 1e-4}, "fast": {}}
-ON_CPU = {"clip_frames": 8, "frame_step": 3, "embed_frames": 16}
-# Generated walks are filmed at a third of the frame rate to begin with.
-GENERATED: dict[str, dict[str, float]] = {
-    "paper": {"lr": 5e-4, "repeats": 3, "checks_per_stage": 2},
-    "fast": {},
-}
+WALKS_EACH = 22  # Twice past a ring of eleven cameras.
 
 
 def demo(
-    out: Path,
-    recipe: str,
+    out: Path | None,
+    recipe: str | None,
     data: Path | None,
     partition: Path | None,
     views: str | None,
@@ -43,45 +39,50 @@ def demo(
     log: Callable[[str], None],
 ) -> dict[str, Any]:
     """The run's summary, with its scores."""
+    defaults = parse_settings({"recipe": recipe})
+    dataset = data.resolve().name if data else "walkers"
+    named = [dataset, defaults.recipe, *([Path(views).stem] if views else []), f"seed{seed}"]
+    folder = RunFolder(out or Path("gouda-demo", "-".join(named)))
+    source = ViewSource(views or (default_source(dataset) if data else "folders"), data, dataset)
+    sequences = open_sequences(data) if data else _generated(seed)
+    chosen = read_partition(partition) if partition else default_partition(sequences)
+    train, test = _split(sequences, chosen)
+    people = [len(set(part.subjects)) for part in (train, test)]
+    log("Adapting on {} subjects without their labels, and scoring on {} others.".format(*people))
+    settings = {**defaults.small_model, **({} if data else defaults.generated_walkers)}
+    if settings:
+        changed = ", ".join(f"{key} {value:g}" for key, value in settings.items())
+        log(f"The {defaults.recipe} recipe, with settings that suit a small model: {changed}.")
+
     group = ProcessGroup(device=best_device())
-    settings: dict[str, Any] = {
-        **SMALL_MODEL.get(recipe, {}),
-        **(ON_CPU if group.device.type == "cpu" else {}),
-    }
-    if data:
-        dataset = data.resolve().name
-        source = ViewSource(views or default_source(dataset), data, dataset)
-        chosen = read_partition(partition) if partition else split(subjects_of(scan(data)))
-        train, test = (Sequences(scan(data, subjects)) for subjects in _both(chosen))
-    else:
-        source = ViewSource(views or "folders")
-        settings = {**ON_CPU, "frame_step": 1, **GENERATED.get(recipe, {})}
-        walks = list(track(camera_ring(PEOPLE, seed), "Generating walkers", PEOPLE * 22))
-        chosen = split(list(dict.fromkeys(walk.name.partition("/")[0] for walk in walks)))
-        parts = ([walk for walk in walks if walk.name.partition("/")[0] in subjects] for subjects in _both(chosen))
-        train, test = (Sequences([walk.frames for walk in part], [walk.name for walk in part]) for part in parts)
-    log(f"Adapting on {len(chosen.train)} subjects without their labels, and scoring on {len(chosen.test)} others.")
-    changed = ", ".join(f"{key} {value:g}" for key, value in settings.items())
-    log(f"The {recipe} recipe, with settings and clips that suit a small model on the {group.device.type}: {changed}.")
-    if data and group.device.type == "cpu":
-        log("The clips are short so that a data set of CASIA-B's size takes under an hour on a CPU.")
-
-    labelled = LabelledSet(test, group, probes=chosen.probes)
-    model, original = pretrained(SetNetwork).to(group.device), pretrained(SetNetwork).to(group.device)
-    direct = _embed(labelled, original, group)
-    adapt(model, train, source, output=out, log=log, recipe=recipe, seed=seed, **settings)
-    folder = RunFolder(out)
-    labelled.compare(direct, _embed(labelled, model, group), folder)
-    return folder.read_json(SUMMARY)
-
-
-def _both(partition: Partition) -> tuple[list[str], list[str]]:
-    if not partition.train or not partition.test:
-        raise GoudaError("The demo needs some subjects to adapt on and some to score, each in a folder of their own.")
-    return partition.train, partition.test
-
-
-def _embed(labelled: LabelledSet, model: SetNetwork, group: ProcessGroup) -> Any:
+    test_views = source if source.name == "folders" else ViewSource("silhouettes")
+    labelled = labelled_set(test, group, Origin(data, dataset if data else "OUMVLP", test_views, chosen), AdaptedOn())
+    model = pretrained(SetNetwork).to(group.device)
+    original = copy_weights(model)
+    adapt(model, train, source, output=folder.path, log=log, recipe=defaults.recipe, seed=seed, **settings)
     encoder = Encoder(model, group)
-    encoder.lay_out(channels_last=True)
-    return labelled.embed(encoder)
+    encoder.probe(test[int(labelled.kept[0])])
+    scores = score_run(folder, labelled, encoder, original, Scoring()).scores
+    return {**result_of(folder), **scores}
+
+
+def _generated(seed: int) -> Sequences:
+    walks = list(track(camera_ring(PEOPLE, seed), "Generating walkers", PEOPLE * WALKS_EACH))
+    return Sequences([walk.frames for walk in walks], [walk.name for walk in walks])
+
+
+def _split(sequences: Sequences, partition: Partition) -> tuple[Sequences, Sequences]:
+    """Each part in the partition's order, which decides who is held out."""
+    parts = []
+    for subjects in (partition.train, partition.test):
+        place = {subject: at for at, subject in enumerate(subjects)}
+        index = [at for at, subject in enumerate(sequences.subjects) if subject in place]
+        if not index:
+            raise GoudaError(
+                "The demo needs some subjects to adapt on and some to score, each in a folder of their own. "
+                f"{sequences.advice}".strip()
+            )
+        part = sequences.select(sorted(index, key=lambda at: place[sequences.subjects[at]]))
+        part.missing = sorted(set(subjects) - set(part.subjects))
+        parts.append(part)
+    return parts[0], parts[1]

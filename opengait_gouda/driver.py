@@ -21,7 +21,7 @@ from .engine.recipe import Recipe
 from .engine.run import Adaptation
 from .engine.run_folder import BEST, SUMMARY, RunFolder
 from .errors import GoudaError
-from .evaluation.report import write_report
+from .evaluation.publish import publish
 from .recipes import RECIPES, parse_settings
 from .views.estimate import Estimate
 from .views.sources import ViewSource, default_source, given_views
@@ -86,7 +86,7 @@ def adapt(
         drive(assemble(recipe, chosen, sequences, source, encoder, folder, log, subjects=people, iteration=iteration))
         model.load_state_dict(folder.load(BEST)["model"])
         if output:
-            write_report(folder)
+            publish(folder, sequences, encoder)
         return folder.read_json(SUMMARY)
 
 

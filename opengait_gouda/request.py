@@ -1,4 +1,4 @@
-"""What a `gouda` command asks of the OpenGait process that it starts, beyond the config."""
+"""What a `gouda` command asks for beyond the config. It reaches main.py through the environment."""
 
 from __future__ import annotations
 
@@ -16,6 +16,10 @@ class Request:
     protocol: str | None = None
     export: str | None = None
     replace: bool = False  # Whether the export, and the run's earlier scores, may be replaced.
+    data: str | None = None  # Labelled people to score in place of the run's own test set.
+    layout: str | None = None  # Of that folder.
+    other_people: bool = False  # They are not those adapted on, though their names may be the same.
+    iteration: int | None = None  # The checkpoint to score. OpenGait's own --iter cannot be 0.
     reply: str | None = None  # A file that takes the result as JSON.
 
     def environment(self) -> dict[str, str]:

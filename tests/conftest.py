@@ -21,4 +21,4 @@ def opengait():
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing the figures takes longer than a small run."""
-    monkeypatch.setattr("opengait_gouda.driver.write_report", lambda folder: None)
+    monkeypatch.setattr("opengait_gouda.driver.publish", lambda *arguments: None)

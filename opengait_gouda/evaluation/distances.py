@@ -19,8 +19,7 @@ def distances(probes: Tensor, embeddings: Tensor, gallery: np.ndarray, metric: s
 
     `gallery` picks rows of `embeddings`, which stay where they are.
     """
-    if metric not in METRICS:
-        raise GoudaError(f'evaluator_cfg.metric is {" or ".join(METRICS)}, not "{metric}".')
+    refuse_unknown_metric(metric)
     device = best_device()
     prepare, between = (unit_rows, _cosine) if metric == "cos" else (_parts_first, _euclidean)
     prepared = prepare(probes.to(device))
@@ -29,6 +28,11 @@ def distances(probes: Tensor, embeddings: Tensor, gallery: np.ndarray, metric: s
         tile = slice(start, start + TILE)
         found[:, tile] = between(prepared, prepare(embeddings[gallery[tile]].to(device)))
     return found
+
+
+def refuse_unknown_metric(metric: str) -> None:
+    if metric not in list(METRICS):
+        raise GoudaError(f'evaluator_cfg.metric is {" or ".join(METRICS)}, not "{metric}".')
 
 
 def in_tiles(index: np.ndarray, size: int = TILE) -> list[np.ndarray]:

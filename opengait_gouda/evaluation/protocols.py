@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..data.names import natural
 from ..errors import GoudaError, nearest
 from ..method.angles import view_gap
 from .conditions import Condition, Folders, conditions_of, standard_protocol
@@ -45,6 +46,11 @@ class Protocol:
         """The conditions whose mean is the one figure for a run. SUSTech1K's "Overall" already covers the others."""
         return ["Overall"] if "Overall" in self.conditions else list(self.conditions)
 
+    @property
+    def by_view(self) -> bool:
+        """Whether the places are views, and not cameras."""
+        return self.name == "cross-view" or (self.per_place and self.name != "ccpg")
+
     def barred(self, probes: np.ndarray, gallery: np.ndarray) -> np.ndarray:
         """[probes, gallery]: the pairs that are taken out of the ranking."""
         probes = probes[:, None]
@@ -62,7 +68,8 @@ def make_protocol(folders: Folders, name: str | None = None, views: Callable[[],
     refuse_unknown(name)
     if name := name or standard_protocol(folders):
         return _named(name, folders, views)
-    if folders.cameras:
+    cameras_are_views = folders.named_by_angle and folders.cameras == [name.split("/")[-1] for name in folders.names]
+    if folders.cameras and not cameras_are_views:
         between_cameras = _named("cross-camera", folders, views)
         if _answerable(between_cameras).any():
             return between_cameras
@@ -91,7 +98,9 @@ def _named(name: str, folders: Folders, views: Callable[[], Sequence[float]]) ->
     if name == "cross-view" or (folders.named_by_angle and name in _PER_PLACE):
         angles = np.array(views(), dtype=float)
     places = _places(name, folders, angles)
-    place_names = sorted(set(places) - {""}, key=lambda place: (len(place.partition("-")[0]), place))
+    place_names = sorted(set(places) - {""}, key=natural)
+    if name == "cross-view" and place_names and not folders.named_by_angle:  # Empty sectors keep the axis even.
+        place_names = [str(sector) for sector in range(int(place_names[0]), int(place_names[-1]) + 1, VIEW_SECTOR)]
     number = {place: at for at, place in enumerate(place_names)}
     return Protocol(
         name,
@@ -111,7 +120,7 @@ def _places(name: str, folders: Folders, angles: np.ndarray) -> list[str]:
         return folders.level(2).tolist()
     if name == "cross-view":
         sectors = angles if folders.named_by_angle else np.round(angles / VIEW_SECTOR) * VIEW_SECTOR % 360
-        return [f"{sector:03.0f}" if np.isfinite(sector) else "" for sector in sectors]
+        return [f"{sector:g}" if np.isfinite(sector) else "" for sector in sectors]
     if name == "cross-camera" and not folders.cameras:
         raise GoudaError('The cross-camera protocol needs a camera level, as in "layout: person/camera/track".')
     return list(folders.cameras or [""] * len(folders.names))

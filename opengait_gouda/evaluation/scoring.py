@@ -1,9 +1,10 @@
-"""Scoring a run: the source model beside the adapted one, on labelled test subjects."""
+"""Scoring a checkpoint of a run beside its source model, on labelled people."""
 
 from __future__ import annotations
 
-import io
-from collections.abc import Collection
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,88 +12,127 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..compute.ranks import ProcessGroup
-from ..data.clips import Clips
-from ..data.sequences import MAX_FRAMES, Sequences, survey
+from ..data.masks import MAX_FRAMES
 from ..engine.encoder import Encoder
-from ..engine.evidence import portrait
-from ..engine.run_folder import SCORES, SUMMARY, RunFolder
-from ..engine.target import Stretches, whole
-from ..files import write_atomic
-from ..views.sources import ViewSource
-from .metrics import gain_interval, mean_figures, retrieve
-from .protocols import Folders, Protocol, make_protocol
+from ..engine.evidence import EXAMPLES, portrait
+from ..engine.run_folder import BEST, REPORT, SOURCE_CHECKSUM, SUMMARY, RunFolder
+from ..engine.weights import Weights
+from ..errors import GoudaError
+from .distances import refuse_unknown_metric
+from .embeddings_file import npz_writer
+from .labelled_set import LabelledSet
+from .metrics import place_matrix, retrieve
 from .report import write_report
+from .scores import Found, Scores, compare, head_count
+from .stored_scores import file_name, file_scores, model_checksum
+from .whole_walks import embed_whole
 
-MISTAKES = 6
+
+@dataclass(frozen=True)
+class Scoring:
+    """How a run is scored."""
+
+    iteration: int | None = None  # By default, that of best.pt.
+    source_metric: str = "cos"  # Direct testing is also measured by the metric that the source was made for.
+    frame_limit: int = MAX_FRAMES
+    export: Path | None = None
+    replace: bool = False  # Whether the export, and other scores in the summary, may be replaced.
+
+    def checkpoint(self, folder: RunFolder) -> dict[str, Any]:
+        """The one to score. Whatever would stop the scoring at its end is refused here."""
+        refuse_unknown_metric(self.source_metric)
+        if self.export and self.export.exists() and not self.replace:
+            raise GoudaError(f"{self.export} exists. Choose another name, or add --force.")
+        if not folder.has(SUMMARY):
+            raise GoudaError(f'There is nothing to score in {folder.path} yet. Adapt first, with "gouda run".')
+        if self.iteration is not None:
+            return folder.load_model(self.iteration)
+        if not folder.finished:
+            raise GoudaError(
+                f"The run in {folder.path} is unfinished. The command that started it resumes it, "
+                "and --iter N scores one of its checkpoints so far."
+            )
+        return folder.load(BEST)
 
 
-class LabelledSet:
-    """Test sequences and their protocol. Only the first `limit` frames count, as with OpenGait's frames_all_limit."""
+@dataclass(frozen=True)
+class Scored:
+    scores: Scores
+    names: list[str]
+    protocol: str
+    embeddings: Tensor | None  # The adapted model's, on rank 0.
 
-    def __init__(
-        self,
-        sequences: Sequences,
-        group: ProcessGroup,
-        protocol: str | None = None,
-        probes: Collection[str] = (),
-        limit: int = MAX_FRAMES,
-    ) -> None:
-        self.names = sequences.names
-        self.stretches: Stretches = whole(sequences, np.minimum(survey(sequences, group).lengths, limit))
-        self.protocol: Protocol = make_protocol(
-            Folders(self.names, [name.partition("/")[0] for name in self.names], probe_set=probes),
-            protocol,
-            lambda: [found.view for found in ViewSource("silhouettes").views(sequences, group)],
-        )
 
-    def embed(self, encoder: Encoder, description: str = "Embedding the test set") -> Tensor:
-        return encoder.embed(self.stretches, Clips(MAX_FRAMES), description)
+def score_run(folder: RunFolder, test: LabelledSet, encoder: Encoder, source: Weights, how: Scoring) -> Scored:
+    """Every rank calls this. One model's embeddings are held at a time, which halves the memory."""
+    group, protocol = encoder.group, test.protocol
+    checkpoint = how.checkpoint(folder)
+    if model_checksum(source) != folder.identity().get(SOURCE_CHECKSUM):
+        raise GoudaError(f"gouda.source_checkpoint is not the model that the run in {folder.path} started from.")
 
-    def compare(self, direct: Tensor, adapted: Tensor, folder: RunFolder | None = None) -> dict[str, Any]:
-        """The scores. With a folder, they also go into its summary and report."""
-        before, after = retrieve(direct, self.protocol), retrieve(adapted, self.protocol)
-        conditions = {name: {"direct": before[name].figures(), "adapted": after[name].figures()} for name in before}
-        mean = {"direct": mean_figures(before), "adapted": mean_figures(after)}
+    def embedded(weights: Weights, which: str) -> Tensor:
+        encoder.module.load_state_dict(weights)
+        description = f"Embedding with the {which} model"
+        return embed_whole(encoder, test.sequences, test.kept, test.lengths, how.frame_limit, description)
+
+    found: dict[str, dict[str, Found]] = {"direct": {}, "adapted": {}}
+    matrices = {}
+
+    def look_up(model: str, embeddings: Tensor, metrics: list[str]) -> None:
+        export(model, embeddings)
+        for metric in dict.fromkeys(metrics):
+            found[model][metric] = retrieve(embeddings, protocol, metric)
+            matrices[model, metric] = place_matrix(embeddings, protocol, found[model][metric], metric)
+
+    def conclude() -> Scores:
+        adapted = found["adapted"]["cos"]
         scores = {
-            "protocol": self.protocol.name,
-            "rank1": {model: figures["rank1"] for model, figures in mean.items()},
-            "gain_interval": gain_interval(before, after, self.protocol.subjects),
-            "conditions": {**conditions, "mean": mean} if len(conditions) > 1 else conditions,
+            **compare(found["direct"], adapted, protocol),
+            "test_set": {**head_count(adapted, protocol), **test.record},
+            "scored_iteration": checkpoint["iteration"],
+            "scored_model": model_checksum(checkpoint["model"]),
         }
-        if folder:
-            folder.save(SCORES, {"views": [], "mistakes": []})
-            folder.write_json(SUMMARY, {**folder.read_json(SUMMARY), **scores})
+        both = [matrices["direct", scores["direct_metric"]], matrices["adapted", "cos"]]
+        shown = file_scores(folder, scores, _pictures(test, adapted, both), how.replace)
+        if shown:
             write_report(folder)
-        return scores
+        files = {"best": BEST, "report": REPORT, "filed": f"{file_name(scores)}.json"}
+        return {**scores, "in_report": shown, **{key: str(folder.path / name) for key, name in files.items()}}
 
-    def export(self, path: Path, direct: Tensor, adapted: Tensor) -> None:
-        buffer = io.BytesIO()
-        np.savez(
-            buffer,
-            sequence=self.names,
-            view=self.protocol.views,
-            direct=direct.numpy(),
-            adapted=adapted.numpy(),
-        )
-        write_atomic(path, buffer.getvalue())
-
-    def _shown(self, index: int) -> tuple[str, Tensor]:
-        return self.names[index], portrait(self.stretches[index])
+    with ExitStack() as stack:
+        export = _exporter(stack, how.export if group.rank == 0 else None, test)
+        embeddings = embedded(source, "source")
+        group.on_first(lambda: look_up("direct", embeddings, ["cos", how.source_metric]))
+        if checkpoint["iteration"]:
+            embeddings = torch.empty(0)  # Frees the source's before the next are made.
+            embeddings = embedded(checkpoint["model"], "adapted")
+        group.on_first(lambda: look_up("adapted", embeddings, ["cos"]))
+    return Scored(group.on_first(conclude), test.names, protocol.name, embeddings if group.rank == 0 else None)
 
 
-def describe(scores: dict[str, Any]) -> str:
-    """The scores as a table of text."""
-    titles = {"rank1": "Rank-1", "rank5": "Rank-5", "rank10": "Rank-10", "map": "mAP"}
-    lines = [
-        f"Protocol {scores['protocol']}, cosine distance, percent: source -> adapted",
-        " " * 5 + "".join(f"{title:>16}" for title in titles.values()),
-    ]
-    for condition, both in scores["conditions"].items():
-        cells = (f"{both['direct'][key]:8.1f} ->{both['adapted'][key]:5.1f}" for key in titles)
-        lines.append(f"{condition:<5}" + "".join(cells))
-    low, high = scores["gain_interval"]
-    gain = scores["rank1"]["adapted"] - scores["rank1"]["direct"]
-    return "\n".join(
-        [*lines, f"Rank-1 gain: {gain:+.1f} points (95% interval over subjects: {low:+.1f} to {high:+.1f})"]
-    )
+def _exporter(stack: ExitStack, path: Path | None, test: LabelledSet) -> Callable[[str, Any], None]:
+    if path is None:
+        return lambda name, values: None
+    add = stack.enter_context(npz_writer(path))
+    add("sequence", test.names)
+    add("view", test.protocol.views)
+    return add
+
+
+def _pictures(test: LabelledSet, adapted: Found, matrices: list[Any]) -> dict[str, Any]:
+    """What the report draws: Rank-1 by view or camera, and a few mistakes."""
+    first = next(iter(adapted.values()))
+    rows = first.rows
+    wrong = np.flatnonzero((rows.rank > 1) & np.isfinite(rows.rank) & (first.weight > 0))
+    mistakes = []
+    for row in np.random.default_rng(0).permutation(wrong)[:EXAMPLES]:
+        involved = test.kept[[rows.probe[row], rows.nearest[row], rows.right[row]]].tolist()
+        mistakes.append([(test.sequences.names[at], portrait(test.sequences[at])) for at in involved])
+    if matrices[0] is None:
+        return {"views": [], "mistakes": mistakes}
+    return {
+        "views": test.protocol.place_names,
+        "place": "view" if test.protocol.by_view else "camera",
+        "matrices": torch.from_numpy(np.stack(matrices)),
+        "mistakes": mistakes,
+    }

@@ -25,13 +25,12 @@ SECTIONS = (
     "optimizer_cfg",
     "scheduler_cfg",
 )
-_PATHS = (
+INPUT_PATHS = (
     "dataset_root",
     "dataset_partition",
     "source_checkpoint",
     "test_data",
     "poses",
-    "output",
     "views",
     "mhformer_checkpoint",
     "priors",
@@ -57,9 +56,13 @@ def read_config(path: Path, request: Request | None = None) -> dict[str, Any]:
             raise GoudaError(f'{path}: "{inner.pop()}:" is indented under "{key}:". Move it to the start of its line.')
     if tree and cfgs.keys() & BLOCKS:
         _refuse_repeats(path, tree, cfgs)
-    for override in request.overrides if request else ():
-        _override(cfgs, override, Path(request.folder or ".") if request else Path())
+    apply_overrides(cfgs, request or Request())
     return cfgs
+
+
+def apply_overrides(cfgs: dict[str, Any], request: Request) -> None:
+    for override in request.overrides:
+        _override(cfgs, override, Path(request.folder or "."))
 
 
 def _refuse_repeats(path: Path, tree: yaml.Node, cfgs: dict[str, Any]) -> None:
@@ -91,7 +94,7 @@ def _override(cfgs: dict[str, Any], override: str, folder: Path) -> None:
         if not isinstance(place.get(section) or {}, dict):
             raise GoudaError(f'--set {override}: "{section}" is not a section.')
         place[section] = place = dict(place.get(section) or {})
-    if key in _PATHS and text:
+    if key in (*INPUT_PATHS, "output") and text:
         typed = folder / Path(text).expanduser()
         place[key] = str(typed) if key == "output" or (typed.exists() and (key != "views" or typed.is_file())) else text
         return

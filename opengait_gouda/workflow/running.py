@@ -1,0 +1,117 @@
+"""Running and scoring a config: through OpenGait's main.py, or in this process where that needs no OpenGait."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+
+from ..compute.devices import best_device
+from ..compute.ranks import ProcessGroup
+from ..driver import adapt
+from ..engine.run_folder import RunFolder
+from ..errors import Stopped
+from ..evaluation import scores
+from ..evaluation.report import result_of
+from ..evaluation.verdict import verdict, weigh
+from ..plugin.config_file import read_config
+from ..plugin.job import Job
+from ..plugin.launch import launch
+from ..plugin.outcome import has_test_set, score_job, scoring_of
+from ..plugin.standalone import open_model
+from ..plugin.stored_config import config_job, run_job, store_config
+from ..request import Request
+
+Log = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Runner:
+    config: Path
+    overrides: list[str]
+    processes: int | None
+    opengait: Path | None
+    log: Log
+
+    def run(self, phase: str, iteration: int | None = None) -> dict[str, Any]:
+        """The summary or the scores; nothing for a config without a gouda block, which OpenGait runs as its own."""
+        request = Request(self.overrides, os.getcwd())
+        job = config_job(self.config, request, self.opengait) if "gouda" in read_config(self.config, request) else None
+        if not job or not job.bundled or (self.processes or 1) > 1:
+            return launch(self.config, phase, request, self.opengait, self.processes, iteration)
+        if phase == "test":
+            return evaluate_run(self.config, replace(request, iteration=iteration), None, 1, self.opengait, self.log)
+        return self._adapt(job, iteration)
+
+    def over_seeds(self, count: int) -> list[Path]:
+        """Adapt and score with the config's seed and the next ones. Returns the run folders."""
+        job = config_job(self.config, Request(self.overrides, os.getcwd()), self.opengait)
+        folders = []
+        for seed in range(job.settings.seed, job.settings.seed + count):
+            folder = job.folder.path.with_name(f"{job.folder.path.name}-seed{seed}")
+            self.log(f"Seed {seed}, in {folder}")
+            runner = replace(self, overrides=[*self.overrides, f"gouda.seed={seed}", f"gouda.output={folder}"])
+            if "rank1" not in runner.run("train") and has_test_set(job):
+                runner.run("test")
+            folders.append(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
+        return folders
+
+    def _adapt(self, job: Job, iteration: int | None) -> dict[str, Any]:
+        group = ProcessGroup(device=best_device())
+        settings = job.settings.model_dump(exclude_unset=True)
+        model = open_model(job, group).module
+        sequences = job.sequences(train=True, cache=True)
+        running = {"output": job.folder.path, "iteration": iteration, "workers": job.workers, "log": self.log}
+        try:
+            adapt(model, sequences, job.views, **running, **settings)
+        except Stopped:
+            if job.folder.identity():
+                store_config(job, group)
+            raise
+        store_config(job, group)
+        return result_of(job.folder)
+
+
+def evaluate_run(
+    run: Path, request: Request, config: Path | None, processes: int | None, opengait: Path | None, log: Log
+) -> dict[str, Any]:
+    """Only several processes need main.py."""
+    job = run_job(run, request, config, opengait)
+    scoring_of(job, request).checkpoint(job.folder)  # A mistake need not wait for the model.
+    if (processes or (1 if job.bundled else torch.cuda.device_count())) > 1:
+        with tempfile.TemporaryDirectory() as scratch:
+            resolved = Path(scratch, "config.yaml")
+            resolved.write_text(yaml.safe_dump(job.written))
+            return launch(resolved, "test", replace(request, overrides=[]), opengait, processes)
+    with claimed(job.folder):
+        encoder = open_model(job, ProcessGroup(device=best_device()), opengait)
+        return score_job(job, encoder, request, log=log).scores
+
+
+@contextmanager
+def claimed(folder: RunFolder) -> Iterator[None]:
+    folder.claim()
+    try:
+        yield
+    finally:
+        folder.release()
+
+
+def describe(result: dict[str, Any]) -> str:
+    """A finished run, or a scoring, for the terminal."""
+    if "in_report" not in result:
+        answers = [f"{claim} {reason}" for claim, reason in verdict(result)]
+        return "\n".join([*answers, f"Model:  {result['best']}", f"Report: {result['report']}"])
+    if result["in_report"]:
+        where = f"Report: {result['report']}"
+    else:
+        where = f"The report keeps its own scores. These are in {result['filed']}"
+    claim = weigh(result).claim if result["scored_iteration"] else "This checkpoint is the source model, unchanged."
+    return "\n".join([scores.describe(result), claim, where])
