@@ -100,7 +100,7 @@ def load_model(
     model = open_run_model(run_path, config_path, checkout, torch.device("cpu"))
     assert model.job is not None
     module = as_module(model.encoder).eval()
-    vars(module)["gouda_config"] = model.job.written
+    vars(module)["gouda_config"] = model.job.written  # How its inputs are read, as plain data that can be copied.
     return module
 
 
@@ -147,7 +147,8 @@ def _in_use(module: nn.Module, frame_height: int) -> Model:
     group = ProcessGroup(device=next(module.parameters(), torch.empty(0)).device)
     if written := getattr(module, "gouda_config", None):
         job = Job(written, Path())
-        return Model(encoder_of(job, module, group), job.read, frame_limit(job))
+        encoder = Encoder(module, group) if job.bundled else job.encoder(module, group, "float32")
+        return Model(encoder, job.read, frame_limit(job))
 
     def read(source: Any) -> Sequences:
         if isinstance(source, Path):

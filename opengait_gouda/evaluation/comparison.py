@@ -5,8 +5,8 @@ from __future__ import annotations
 import csv
 import io
 import json
-import os
 import statistics
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -153,8 +153,8 @@ def _adapted_map(summary: dict[str, Any]) -> float:
 
 def _common_name(runs: list[Run]) -> str:
     names = [run.name for run in runs]
-    shared = os.path.commonprefix(names)
-    return f"{shared}*" if len(names) > 1 and Path(f"{shared}*").name != "*" else ", ".join(names)
+    unnumbered = {name.rstrip(string.digits) for name in names}
+    return f"{unnumbered.pop()}*" if len(names) > len(unnumbered) == 1 else ", ".join(names)
 
 
 def _spread(values: list[float]) -> Spread:

@@ -54,7 +54,13 @@ def _flatten(sketch: np.ndarray) -> tuple[str, np.ndarray]:
 
 
 def progress(summary: dict[str, Any], losses: dict[str, list[float]]) -> list[Figure]:
-    figures = [_stopping_criterion(summary)] if len(summary["checks"]) > 1 else []
+    checks = summary["checks"]
+    figures = [_stopping_criterion(summary)] if len(checks) > 1 else []
+    # Shares have one axis between them. A count, such as the effective rank, would flatten them.
+    names = [name for name in checks[0] if name not in ("iteration", "sc", "eligible")]
+    shares = [name for name in names if all(0 <= (check.get(name) or 0) <= 1 for check in checks)]
+    if figures and shares:
+        figures.append(_validation(checks, shares))
     if any(losses.values()):
         figures.append(_losses(losses))
     for figure in figures:
@@ -74,6 +80,13 @@ def _stopping_criterion(summary: dict[str, Any]) -> Figure:
         axes.plot(*zip(*barred), "x", color="crimson", label="not eligible")
     axes.plot(summary["selected_iteration"], summary["sc"]["adapted"], "*", color=_ORANGE, ms=14, label="chosen")
     axes.axhline(summary["sc"]["chance"], color=_GREY, linestyle="--", linewidth=1, label="chance")
+    return figure
+
+
+def _validation(checks: list[dict[str, Any]], names: list[str]) -> Figure:
+    figure, axes = panel("Validation", "Iteration", "Score (higher is better)")
+    for name in names:
+        axes.plot([check["iteration"] for check in checks], [check.get(name) for check in checks], ".-", label=name)
     return figure
 
 

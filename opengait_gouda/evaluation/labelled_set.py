@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,6 +40,7 @@ class LabelledSet:
     sequences: Sequences
     kept: np.ndarray  # Indices of the sequences that are scored. The protocol is over these alone.
     lengths: np.ndarray  # Of all sequences.
+    checksums: np.ndarray
     protocol: Protocol
     record: dict[str, object]  # What the scores say about it.
 
@@ -89,11 +89,10 @@ def labelled_set(
     chosen = make_protocol(_folders(sequences, kept, origin), protocol, views)
     record = {
         "root": str(origin.root) if origin.root else None,
-        "checksum": _checksum(chosen, found.checksums[kept]),
         "left_out": {sequences.names[at]: cause for at, cause in found.left_out.items()},
         "notes": notes,
     }
-    return LabelledSet(sequences, kept, found.lengths, chosen, record)
+    return LabelledSet(sequences, kept, found.lengths, found.checksums, chosen, record)
 
 
 def _folders(sequences: Sequences, index: np.ndarray, origin: Origin) -> Folders:
@@ -115,9 +114,3 @@ def _known_people(sequences: Sequences, found: Survey, adapted_on: AdaptedOn) ->
     by_name = dict.fromkeys(person for person in people if person in adapted_on.subjects)
     copied = [at for at in found.kept if sequences.labelled[at] and found.checksums[at] in adapted_on.checksums]
     return {**by_name, **dict.fromkeys(sequences.subjects[at] for at in copied)}
-
-
-def _checksum(protocol: Protocol, checksums: np.ndarray) -> str:
-    """Of the frames, whose they are and where they were seen."""
-    content = np.stack([checksums, protocol.subjects, protocol.places]).astype("<i8")
-    return hashlib.sha256(content.tobytes()).hexdigest()[:8]

@@ -43,8 +43,8 @@ def write_report(folder: RunFolder) -> Path:
         folder.path / REPORT,
         "report.jinja",
         name=folder.path.resolve().name,
-        run=shlex.quote(str(_as_typed(folder.path))),
-        run_literal=repr(str(_as_typed(folder.path))),
+        run=shlex.quote(str(folder.path.resolve())),
+        run_literal=repr(str(folder.path.resolve())),
         summary=summary,
         settings=folder.read_json(IDENTITY),
         kept=folder.kept(),
@@ -78,11 +78,6 @@ def correct_shares(evidence: dict[str, Any]) -> list[dict[str, float]]:
             right["triplets"] = right["positives"] & right["negatives"]
         stages.append({name: 100 * float(hits.sum()) / max(len(hits), 1) for name, hits in right.items()})
     return stages
-
-
-def _as_typed(path: Path) -> Path:
-    """Its last two folders. A page that is passed on should not show the rest of this machine's paths."""
-    return Path(*path.resolve().parts[1:][-2:])
 
 
 def _walk(evidence: dict[str, Any], index: int, frame: Any, role: str = "") -> dict[str, Any]:

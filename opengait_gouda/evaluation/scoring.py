@@ -16,7 +16,7 @@ from ..data.masks import MAX_FRAMES
 from ..engine.encoder import Encoder
 from ..engine.evidence import EXAMPLES, portrait
 from ..engine.run_folder import BEST, REPORT, SOURCE_CHECKSUM, SUMMARY, RunFolder
-from ..engine.weights import Weights
+from ..engine.weights import Weights, digest
 from ..errors import GoudaError
 from .distances import refuse_unknown_metric
 from .embeddings_file import npz_writer
@@ -88,7 +88,7 @@ def score_run(folder: RunFolder, test: LabelledSet, encoder: Encoder, source: We
         adapted = found["adapted"]["cos"]
         scores = {
             **compare(found["direct"], adapted, protocol),
-            "test_set": {**head_count(adapted, protocol), **test.record},
+            "test_set": {**head_count(adapted, protocol), **test.record, "checksum": _checksum(test, how)},
             "scored_iteration": checkpoint["iteration"],
             "scored_model": model_checksum(checkpoint["model"]),
         }
@@ -108,6 +108,12 @@ def score_run(folder: RunFolder, test: LabelledSet, encoder: Encoder, source: We
             embeddings = embedded(checkpoint["model"], "adapted")
         group.on_first(lambda: look_up("adapted", embeddings, ["cos"]))
     return Scored(group.on_first(conclude), test.names, protocol.name, embeddings if group.rank == 0 else None)
+
+
+def _checksum(test: LabelledSet, how: Scoring) -> str:
+    """Equal for two scorings only if their figures can be compared."""
+    content = np.stack([test.checksums[test.kept], test.protocol.subjects, test.protocol.places]).astype("<i8")
+    return digest([content.tobytes(), repr((how.source_metric, how.frame_limit)).encode()])[:8]
 
 
 def _exporter(stack: ExitStack, path: Path | None, test: LabelledSet) -> Callable[[str, Any], None]:

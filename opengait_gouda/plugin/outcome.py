@@ -17,7 +17,7 @@ from ..evaluation.report import result_of
 from ..evaluation.scores import describe
 from ..evaluation.scoring import Scored, Scoring, score_run
 from ..request import Request
-from ..views.sources import ViewSource, default_source, needs_poses
+from ..views.sources import SOURCES, ViewSource, default_source
 from .job import Job
 from .stored_config import adapted_on
 
@@ -100,4 +100,4 @@ def _test_views(job: Job, in_target: bool) -> ViewSource:
     name = job.locations.views or default_source(job.dataset)
     if name == "folders":
         return ViewSource(name, dataset=job.dataset)
-    return job.views if in_target and needs_poses(name) else ViewSource("silhouettes")
+    return job.views if in_target and name in SOURCES else ViewSource("silhouettes")

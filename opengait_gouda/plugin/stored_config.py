@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from .checkout import NoCheckout, find_checkout
 from .checkpoints import read_weights
 from .config_file import INPUT_PATHS, apply_overrides, locate, read_config
 from .job import Job
+from .standalone import inside
 
 CONFIG, PARTITION, ADAPTED_BEFORE = "run-config.yaml", "run-partition.json", "adapted-before.json"
 
@@ -150,13 +151,9 @@ def _inputs(written: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
                 yield section, key
 
 
-@contextmanager
-def _as_main_py_sees_paths(opengait: Path | None) -> Iterator[None]:
+def _as_main_py_sees_paths(opengait: Path | None) -> AbstractContextManager[None]:
     """It runs in the checkout. With none, which the bundled model allows, relative paths start here."""
-    here = os.getcwd()
-    with suppress(NoCheckout):
-        os.chdir(find_checkout(opengait))
     try:
-        yield
-    finally:
-        os.chdir(here)
+        return inside(find_checkout(opengait))
+    except NoCheckout:
+        return nullcontext()

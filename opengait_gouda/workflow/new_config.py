@@ -120,11 +120,10 @@ def _from_run(job: Job) -> Source:
     """best.pt changes under `gouda keep`, and so the new run starts from the kept checkpoint that it equals."""
     folder = finished_run(job.folder.path)
     checkpoint = kept_checkpoint(folder, folder.read_json(SUMMARY)["selected_iteration"]) or folder.path / BEST
-    written = job.written["gouda"]
     model_cfg = with_checkpoint(job, checkpoint).model_cfg
     # An adapted model is made for cosine distance, whatever its own source was made for.
     cfgs = merged(job.written, {"model_cfg": model_cfg, "evaluator_cfg": {"metric": "cos"}})
-    block = {key: written.get(key) for key in ("source_dataset", "frame_height")}
+    block = {"source_dataset": job.locations.source_dataset, "frame_height": folder.identity().get("frame_height")}
     return Source(cfgs, checkpoint, block, adapted_on(folder).subjects)
 
 

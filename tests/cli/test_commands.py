@@ -1,23 +1,20 @@
-import json
+import re
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
-import yaml
-from typer.testing import CliRunner
+from PIL import Image
 
 from opengait_gouda import demo
-from opengait_gouda.cli.commands import app
-from opengait_gouda.config import GoudaBlock, parse
+from opengait_gouda.recipes import DEFAULT
 
-from ..fixtures import dump, walks, write_tree
+from ..fixtures import write_tree
+from .conftest import footage, gouda, gouda_json, summary
 
-
-def gouda(*arguments):
-    runner = CliRunner()
-    runner.mix_stderr = False  # The click that Python 3.9 gets would put progress into stdout.
-    result = runner.invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    return result.stdout
+MANUAL = Path(__file__).parents[2] / "docs/matching.md"
 
 
 def test_help_does_not_import_torch():
@@ -34,17 +31,17 @@ def test_a_mistake_is_one_line(tmp_path):
     assert done.returncode == 1 and done.stderr.count("\n") == 1 and "no sequences" in done.stderr
 
 
-def test_the_demo_really_gains(tmp_path, monkeypatch):
-    monkeypatch.setattr(demo, "PEOPLE", 70)
-    summary = json.loads(gouda("demo", "--recipe", "fast", "--out", tmp_path, "--json"))
-    assert summary["rank1"]["adapted"] > summary["rank1"]["direct"] + 5
-    assert "Adaptation helped" in (tmp_path / "report.html").read_text()
+def test_the_demo_really_gains(home, monkeypatch, no_figures):
+    monkeypatch.setattr(demo, "PEOPLE", 50)
+    result = gouda_json("demo")
+    assert result["recipe"] == DEFAULT and result["rank1"]["adapted"] > result["rank1"]["direct"] + 5
+    assert "Adaptation helped" in Path(result["report"]).read_text()
 
 
-def test_the_demo_on_a_folder(tmp_path):
-    shown = gouda("demo", "--data", write_tree(tmp_path / "CASIA-B"), "--recipe", "fast", "--out", tmp_path / "run")
-    assert "Protocol casia-b" in shown and "SC" in shown
-    assert json.loads((tmp_path / "run/summary.json").read_text())["target"]["subjects"] == 6
+def test_the_demo_on_a_folder(home, no_figures):
+    shown = gouda("demo", "--data", write_tree(home / "CASIA-B"), "--recipe", "instant", "--out", "run")
+    assert "Protocol casia-b: 4 people" in shown and "SC" in shown
+    assert summary("run")["target"]["subjects"] == 6
 
 
 def test_views_writes_a_table_and_keeps_an_existing_one(tmp_path):
@@ -55,13 +52,25 @@ def test_views_writes_a_table_and_keeps_an_existing_one(tmp_path):
         gouda(*arguments)
 
 
-def test_init_on_flat_tracks_shows_every_default(tmp_path):
-    for at, frames in enumerate(list(walks().values())[:5]):
-        dump(tmp_path / f"tracks: #1/{at}.pkl", frames)
-    assert "none is scored" in gouda("init", "--data", tmp_path / "tracks: #1", "--out", tmp_path / "a.yaml")
-    text = (tmp_path / "a.yaml").read_text()
-    as_written, uncommented = (
-        parse(GoudaBlock, yaml.safe_load(t)["gouda"]) for t in (text, text.replace("\n  # ", "\n  "))
-    )
-    assert as_written == uncommented and (as_written.recipe, as_written.views) == ("fast", "silhouettes")
-    assert json.loads((tmp_path / "a.partition.json").read_text()) == {"TRAIN_SET": list("01234"), "TEST_SET": []}
+def test_the_manuals_path_from_masks_to_a_match_runs_as_printed(home):
+    def save(folder, frames):
+        (home / folder).mkdir(parents=True)
+        for at, frame in enumerate(frames):
+            Image.fromarray(np.pad(frame, 9)).save(home / folder / f"{at}.png")
+
+    for at, (name, frames) in enumerate(footage(1, 18).items()):
+        save(f"tracks/{name.split('/')[1]}/track{at}", frames)
+    for name, frames in footage(19, 24).items():
+        save(f"people/{name}" if name.endswith("walk1") else f"today/{name.replace('/', '-')}", frames)
+
+    path = MANUAL.read_text().partition("## From masks to a match")[2].partition("\n## ")[0]
+    commands = re.findall(r"^gouda (.*)", path, re.M)
+    shown = [gouda(*shlex.split(command, comments=True)) for command in commands]
+    assert [command.split()[0] for command in commands] == ["init", "check", "run", "evaluate", "match"]
+    assert "camera/track" in shown[0] and "Protocol cross-camera: 6 people" in shown[3]
+    answers = re.findall(r"^(p\d\d)-\S+: (\S+)", shown[4], re.M)
+    assert len(answers) == 18 and sum(probe == answer for probe, answer in answers) > 9
+
+    (python,) = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.S)
+    exec(python, variables := {})
+    assert len(variables["names"]) == len(variables["embeddings"]) == 18
