@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 BICUBIC = -0.75  # The kernel's parameter in OpenCV, which OpenGait resizes with.
+TILE = 32  # Columns.
 MARGIN = 0.05  # Of the height or width: how far another tool's alignment may be from OpenGait's.
 
 
@@ -19,50 +20,78 @@ def align_body(body: np.ndarray, left: int, picture_width: int, size: int, neare
     """
     height, width = body.shape
     scaled_width = max(1, int(size * (picture_width / height)))
-    # Two empty columns on either side are as far as the kernel reaches.
-    start, stop = max(left - 2, 0), min(left + width + 2, picture_width)
-    band = np.zeros((height, stop - start), np.float32)
-    band[:, left - start : left - start + width] = body
-    near = slice(start * scaled_width // picture_width, -(-stop * scaled_width // picture_width))
+    # The columns' weights are made for whole tiles of the picture, so that the next frames can use them again.
+    start, stop = left // TILE * TILE, min(-(-(left + width) // TILE) * TILE, picture_width)
+    across = _weights(picture_width, scaled_width, start, stop, nearest)[left - start : left - start + width]
+    down = _weights(height, size, 0, height, nearest)
+    scaled = _rounded((down.T @ body.astype(np.float32)) @ across)
 
-    row_taps, row_weights = _kernel(height, size, nearest)
-    column_taps, column_weights = _kernel(picture_width, scaled_width, nearest)
-    scaled = np.matmul(row_weights, band.take(row_taps, axis=0))[:, 0]
-    scaled = np.matmul(column_weights[near], scaled.T.take(column_taps[near] - start, axis=0, mode="clip"))[:, 0]
-    columns = np.rint(np.minimum(np.maximum(scaled, 0), 255))
-
-    mass = (columns > 0 if nearest else columns).sum(axis=1).cumsum()
+    mass = np.add.reduce(scaled > 0 if nearest else scaled, axis=0).cumsum()
     centre = int(mass.searchsorted(mass[-1] / 2, side="right"))
-    padded = np.zeros((size, len(columns) + size), np.uint8)
-    padded[:, size // 2 : size // 2 + len(columns)] = columns.T
+    padded = np.zeros((size, len(mass) + size), np.uint8)
+    padded[:, size // 2 : size // 2 + len(mass)] = scaled
     return padded[:, centre : centre + size]
 
 
-@lru_cache(maxsize=512)
-def _kernel(source: int, target: int, nearest: bool) -> tuple[np.ndarray, np.ndarray]:
-    """For each target pixel, the source pixels [target, taps] that it reads, and their weights [target, 1, taps]."""
+def resize(frame: np.ndarray, size: int, nearest: bool = False) -> np.ndarray:
+    """A frame that is aligned already, at the height `size`."""
+    height, width = frame.shape
+    if height == size:
+        return frame
+    down = _weights(height, size, 0, height, nearest)
+    across = _weights(width, round(width * size / height), 0, width, nearest)
+    return _rounded((down.T @ frame.astype(np.float32)) @ across).astype(np.uint8)
+
+
+def _rounded(levels: np.ndarray) -> np.ndarray:
+    np.maximum(levels, 0, out=levels)
+    np.minimum(levels, 255, out=levels)
+    return np.rint(levels, out=levels)
+
+
+@lru_cache(maxsize=2048)
+def _weights(source: int, target: int, start: int, stop: int, nearest: bool) -> np.ndarray:
+    """The matrix from the pixels `start` to `stop` of a line to those that they reach once it is resized."""
+    pixels = np.arange(max(0, (start - 2) * target // source), min(target, (stop + 2) * target // source + 1))[:, None]
     if nearest:
-        return np.arange(target)[:, None] * source // target, np.ones((target, 1, 1), np.float32)
-    position = (np.arange(target)[:, None] + 0.5) * source / target - 0.5
-    taps = np.floor(position).astype(np.intp) + np.arange(-1, 3)
-    distance = np.abs(taps - position)
+        taps, weights = pixels * source // target, np.ones(pixels.shape)
+    else:
+        position = (pixels + 0.5) * source / target - 0.5
+        taps = np.floor(position).astype(np.intp) + np.arange(-1, 3)
+        weights = _bicubic(np.abs(taps - position))
+    taps = taps.clip(0, source - 1)  # Beyond the picture, its edge repeats.
+    inside = (taps >= start) & (taps < stop)
+    matrix = np.zeros((stop - start, len(pixels)), np.float32)
+    np.add.at(matrix, (taps[inside] - start, inside.nonzero()[0]), weights[inside])
+    return matrix
+
+
+def _bicubic(distance: np.ndarray) -> np.ndarray:
     inner = ((BICUBIC + 2) * distance - (BICUBIC + 3)) * distance**2 + 1
     outer = BICUBIC * (((distance - 5) * distance + 8) * distance - 4)
-    weights = np.where(distance <= 1, inner, outer)
-    return taps.clip(0, source - 1), weights[:, None].astype(np.float32)
+    return np.where(distance <= 1, inner, outer)
 
 
-def is_aligned(masks: Sequence[np.ndarray]) -> bool:
+def is_aligned(masks: Sequence[np.ndarray] | np.ndarray) -> bool:
     """Whether these frames of one size show a body that is already centred and scaled."""
-    frames = np.asarray(masks)
-    height, width = frames.shape[1:]
-    mass = frames.sum(axis=1, dtype=np.int32).cumsum(axis=1)
-    shown = mass[:, -1] > 0
-    if width > height or not shown.any():
+    height, width = masks[0].shape
+    if width > height:
         return False
-    off_centre = np.abs((2 * mass <= mass[:, -1:]).sum(axis=1) - width // 2)[shown]
     edge = max(1, round(MARGIN * height))
-    fills_height = (frames[:, :edge].any(axis=(1, 2)) & frames[:, -edge:].any(axis=(1, 2)))[shown]
-    if (off_centre == 0).all() and fills_height.any():  # OpenGait's own, where a speck may have set the height.
-        return True
-    return bool(2 * np.count_nonzero(fills_height & (off_centre <= MARGIN * width)) > len(off_centre))
+    all_exact, aligned, shown = True, 0, 0
+    for mask in masks:
+        mass = np.add.reduce(mask, axis=0, dtype=np.int32).cumsum()
+        if not mass[-1]:
+            continue
+        shown += 1
+        off_centre = abs(mass.searchsorted(mass[-1] // 2, side="right") - width // 2)
+        if off_centre == 0:  # As OpenGait centres. The top or bottom may then be a speck's, and the body in pieces.
+            aligned += bool(np.count_nonzero(mask[:edge]) and np.count_nonzero(mask[-edge:]))
+        else:
+            all_exact = False
+            body_rows = np.count_nonzero(mask.max(axis=1) > mask.max() // 2)
+            aligned += bool(off_centre <= MARGIN * width and body_rows >= height - edge)
+        if 2 * aligned > len(masks):
+            return True
+    # A speck may also have set the height, and then been scaled away.
+    return 2 * aligned > shown or (all_exact and aligned > 0)

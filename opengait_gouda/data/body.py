@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 MIN_PIXELS = 40  # OpenGait drops frames with less foreground than this.
+MIN_HEIGHT = 8
+MAX_WIDTH = 4  # Times the height. Not even the top of a head that enters the picture is flatter.
 SPECK = 0.01  # Of the foreground. A foot that the segmentation cut off is 2% to 5%.
 # A walker's height is about twice the root of the area, so these are a sixth and a tenth of the height.
 REACH_DOWN, REACH_ACROSS = 0.35, 0.2
@@ -24,33 +26,35 @@ class Body(NamedTuple):
 
 def find_body(solid: np.ndarray) -> Body | None:
     """The largest group of neighbouring pieces in a bool mask, unless the frame is empty."""
-    top, bottom, rows = _extent(solid.any(axis=1))
-    if not rows:
+    first, last = _extent(solid.tobytes())
+    if not last:
         return None
-    left, right, columns = _extent(solid[top:bottom].any(axis=0))
+    top, bottom = first // solid.shape[1], -(-last // solid.shape[1])
+    columns = np.logical_or.reduce(solid[top:bottom], axis=0).tobytes()
+    left, right = _extent(columns)
     box = solid[top:bottom, left:right]
-    area = np.count_nonzero(box)
-    if area < MIN_PIXELS:
+    rows = np.logical_or.reduce(box, axis=1).tobytes()
+    area = int(np.count_nonzero(box))
+    if area < MIN_PIXELS or len(box) < MIN_HEIGHT:
         return None
     # Most frames are plainly one piece, and labelling them would take longer than all the rest.
-    if area > MIN_FILL * box.size and _hangs_together(box, rows, area, REACH_DOWN) and b"\0" not in columns:
+    compact = area > MIN_FILL * box.size and box.shape[1] < MAX_WIDTH * len(box)
+    if compact and b"\0" not in columns[left:right] and _hangs_together(box, rows, area):
         return Body(slice(top, bottom), slice(left, right))
     return _largest_group(box, top, left)
 
 
-def _extent(occupied: np.ndarray) -> tuple[int, int, bytes]:
-    """The start and stop of a line's occupied part, and that part. Bytes are searched faster than arrays."""
-    flags = occupied.tobytes()
-    start, stop = flags.find(1), flags.rfind(1) + 1
-    return start, stop, flags[start:stop]
+def _extent(flags: bytes) -> tuple[int, int]:
+    """From the first flag that is set to past the last. Bytes are searched faster than arrays."""
+    return flags.find(1), flags.rfind(1) + 1
 
 
-def _hangs_together(box: np.ndarray, rows: bytes, area: int, reach: float) -> bool:
+def _hangs_together(box: np.ndarray, rows: bytes, area: int) -> bool:
     """Whether no wide gap crosses the box, and no mere speck lies at its top or bottom."""
     if b"\0" not in rows:
         return True
     ends = box[: rows.find(0)], box[rows.rfind(0) :]
-    wide_gap = bytes(math.ceil(reach * math.sqrt(area)))
+    wide_gap = bytes(math.ceil(REACH_DOWN * math.sqrt(area)))
     return wide_gap not in rows and all(np.count_nonzero(end) >= SPECK * area for end in ends)
 
 
@@ -59,11 +63,15 @@ def _largest_group(box: np.ndarray, top: int, left: int) -> Body | None:
 
     labels, _ = ndimage.label(box, np.ones((3, 3)))
     areas = np.bincount(labels[box])[1:]
-    spans = ndimage.find_objects(labels)
-    pieces = [_Group(*spans[at], int(areas[at]), (at + 1,)) for at in np.flatnonzero(areas >= SPECK * areas.max())]
+    is_speck = areas < SPECK * areas.max()
+    pieces = [
+        _Group(rows, columns, area, (label,))
+        for label, ((rows, columns), area) in enumerate(zip(ndimage.find_objects(labels), areas.tolist()), 1)
+        if not is_speck[label - 1]
+    ]
     # An outline round the picture or a line across it has a large box with little in it.
     pieces = [piece for piece in pieces if piece.area > MIN_FILL / 4 * piece.height * piece.width]
-    groups = _merged(pieces)
+    groups = [group for group in _merged(pieces) if group.height >= max(MIN_HEIGHT, group.width / MAX_WIDTH)]
     # Someone upright outweighs a wide patch of the same area, such as a car or a caption.
     body = max(groups, key=lambda group: group.area * min(1, group.height / group.width), default=None)
     if body is None or body.area < MIN_PIXELS:
@@ -72,7 +80,7 @@ def _largest_group(box: np.ndarray, top: int, left: int) -> Body | None:
     has_rival = any(
         group.height > max(RIVAL * body.height, group.width) and group.area > RIVAL**2 * body.area for group in others
     )
-    kept = areas < SPECK * areas.max()  # Specks inside the body's box are crumbs of it.
+    kept = is_speck.copy()  # Specks inside the body's box are crumbs of it.
     kept[np.array(body.labels) - 1] = True
     rows = slice(top + body.rows.start, top + body.rows.stop)
     columns = slice(left + body.columns.start, left + body.columns.stop)

@@ -12,7 +12,8 @@ FAINT = 1 / 32  # Of the peak. Parsers have fewer than 32 classes, so anything f
 MIN_PARTS = 0.01  # Flat, dim regions are body parts once they are this share of the bright ones. A head is 8%.
 MAX_MIDTONES = 0.35  # A mask's pixels lie near its two levels, but for the body's rim.
 NOISE = 3  # Grey levels by which compression alone moves a flat background.
-_SUBTRACTOR_LEVELS = {0, 127, 255}  # OpenCV's background subtractors mark shadows with 127.
+NEAR_BLACK = 48  # A noisy background is a mask's only if it is this near to black or white.
+_SUBTRACTOR_LEVELS = [0, 127, 255]  # OpenCV's background subtractors mark shadows with 127.
 
 
 class NotAMask(ValueError):
@@ -32,7 +33,10 @@ class Foreground:
 
     def contrast(self, frame: np.ndarray) -> np.ndarray:
         """uint8 [h, w]: how far each pixel is from the background."""
-        planes = _planes(_grey_levels(frame, self.cut, self.scale), self.channel)
+        frame = _grey_levels(frame, self.cut, self.scale)
+        if frame.ndim == 2:
+            return _distance(frame, self.background[0])
+        planes = _planes(frame, self.channel)
         distances = [_distance(plane, level) for plane, level in zip(planes, self.background)]
         return distances[0] if len(distances) == 1 else np.maximum.reduce(distances)
 
@@ -57,15 +61,15 @@ def find_foreground(sample: Sequence[np.ndarray], lossy: bool = False) -> Foregr
     peak = int(np.flatnonzero(counts)[-1])
     floor = int(peak * FAINT)
     exact = not lossy and noise == 0
-    if exact and (channel is None or _has_parts(contrasts, counts, floor, peak)):
+    shadows = np.flatnonzero(counts).tolist() == _SUBTRACTOR_LEVELS
+    if exact and not shadows and (channel is None or _has_parts(contrasts, counts, floor, peak)):
         return Foreground(cut, scale, channel, background, floor, soft=False)
 
-    textured = noise > NOISE and (channel is None or 64 < background[0] < 192)
+    textured = noise > NOISE and (channel is None or NEAR_BLACK < background[0] < 255 - NEAR_BLACK)
     if textured or counts[peak // 6 + 1 : peak * 2 // 3].sum() > MAX_MIDTONES * counts.sum():
         raise NotAMask
     # Dark colours of a compressed parsing map lie far below its brightest.
     threshold = peak // 4 if channel is None else peak // 2
-    shadows = set(np.flatnonzero(counts)) == _SUBTRACTOR_LEVELS
     return Foreground(cut, scale, channel, background, threshold, soft=exact and peak == 255 and not shadows)
 
 
@@ -113,8 +117,9 @@ def _planes(frame: np.ndarray, channel: int | None) -> list[np.ndarray]:
 
 
 def _typical_side(planes: Sequence[np.ndarray]) -> int:
-    """The median of the first and last columns."""
-    sides = np.sort(np.concatenate([plane[:, column] for plane in planes for column in (0, -1)]), kind="stable")
+    """The median of two columns near the sides, inside any line that frames the picture."""
+    columns = [plane[:, column] for plane in planes for column in (plane.shape[1] // 20, -1 - plane.shape[1] // 20)]
+    sides = np.sort(np.concatenate(columns), kind="stable")
     return int(sides[len(sides) // 2])
 
 
@@ -126,10 +131,12 @@ def _distance(plane: np.ndarray, level: int | np.ndarray) -> np.ndarray:
 
 def _has_parts(contrasts: list[np.ndarray], counts: np.ndarray, floor: int, peak: int) -> bool:
     """Whether dim pixels form flat regions, as labels do, and not the thin ramp of a soft rim."""
-    if set(np.flatnonzero(counts)) == _SUBTRACTOR_LEVELS or not counts[floor + 1 : peak // 2 + 1].any():
+    least = MIN_PARTS * counts[peak // 2 + 1 :].sum()
+    if counts[floor + 1 : peak // 2 + 1].max(initial=0) <= least / 2:  # A rim spreads over many levels.
         return False
     flat = 0
     for contrast in contrasts:
         pixel, below, beside = contrast[:-1, :-1], contrast[1:, :-1], contrast[:-1, 1:]
-        flat += np.count_nonzero((pixel == below) & (pixel == beside) & (pixel > floor) & (pixel <= peak // 2))
-    return bool(flat > MIN_PARTS * counts[peak // 2 + 1 :].sum())
+        dim = (pixel > floor) & (pixel <= peak // 2)
+        flat += int(np.count_nonzero(dim & (pixel == below) & (pixel == beside)))
+    return bool(flat > least)

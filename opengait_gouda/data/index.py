@@ -40,10 +40,6 @@ class Entry:
     per_frame: bool = False
 
     @property
-    def subject(self) -> str:
-        return _top(self)
-
-    @property
     def pickled(self) -> bool:
         return self.files[0].lower().endswith(".pkl")
 
@@ -90,6 +86,17 @@ def scan(root: Path, tops: Sequence[str] | None = None, by_position: bool = Fals
     return entries + loose
 
 
+def next_choice(entry: Entry) -> Entry | None:
+    """The sequence that its folder holds in files of another kind, for when these are poses or boxes."""
+    folder_name = readable(os.path.basename(entry.folder))
+    if entry.name.rpartition("/")[2] != folder_name:  # It shares its folder with other sequences.
+        return None
+    tried = (".pkl",) if entry.pickled else ARRAYS
+    files = [file for file in listing(entry.folder)[1] if not file.lower().endswith(tried)]
+    others = list(_own_sequences(entry.folder, entry.name, files, [], by_position=False))
+    return others[0] if len(others) == 1 and others[0].files != entry.files else None
+
+
 def _top(entry: Entry) -> str:
     return plain_name(entry.name.partition("/")[0])
 
@@ -116,7 +123,7 @@ def _own_sequences(folder: str, name: str, files: list[str], inner: list[Entry],
         yield Entry(name, folder, frames, per_frame=True)
     elif whole := pickles or _ending(files, ARRAYS) or _ending(files, VIDEOS):
         numbered = len({_series(file) for file in whole}) == 1
-        several_walks = len(whole) > 1 and not by_position and (numbered or not pickles and _alike(folder, whole))
+        several_walks = len(whole) > 1 and not by_position and (numbered or (not pickles and _alike(folder, whole)))
         if several_walks or any(not _is_preview(entry) for entry in inner):
             yield from _one_each(folder, f"{name}/", whole)
         else:
@@ -138,10 +145,11 @@ def _frames(folder: str, files: list[str], inner: list[Entry], fewest: int = 1) 
     # Masks that lie beside their photographs are the series that says so, or else the lossless one.
     longest = max(map(len, by_series.values()), default=0)
     rivals = [frames for frames in by_series.values() if len(frames) > longest / 2]
-    frames = max(rivals, key=_mask_likeness) if longest >= MIN_SERIES else candidates
+    numbered = longest >= MIN_SERIES and 2 * sum(map(len, rivals)) > len(candidates)  # Hashes form no series.
+    frames = max(rivals, key=_mask_likeness) if numbered else candidates
     # A few pictures beside other sequences are summaries of those.
     others = sum(not _is_preview(entry) for entry in inner) + len(_ending(files, ARRAYS + VIDEOS)) - len(flat_arrays)
-    if len(frames) < fewest or (others and (longest < MIN_SERIES or len(frames) <= others)):
+    if len(frames) < fewest or (others and (not numbered or len(frames) <= others)):
         return ()
     return tuple(frames)
 
@@ -180,7 +188,3 @@ def _alike(folder: str, files: list[str]) -> bool:
 
 def _ending(files: Sequence[str], suffixes: tuple[str, ...]) -> list[str]:
     return [file for file in files if file.lower().endswith(suffixes)]
-
-
-def subjects_of(entries: Sequence[Entry]) -> list[str]:
-    return list(dict.fromkeys(map(_top, entries)))

@@ -30,6 +30,7 @@ _TRACK = _pattern(r"^(track|tracklet|trk)[ _-]?(id)?[ _-]?\d+")
 _NO_CAMERA = _pattern(
     r"^(walk|take|run|seq|sequence|trial|pass|session|day)[ _-]?\d"  # Repeats of a walk.
     r"|^(nm|bg|cl|f[nqsb])[ _-]?\d*$"  # CASIA's conditions.
+    r"|^(masks?|sils?|silhouettes?|frames|images|rgb)$"  # Forms of one walk.
     r"|^(mon|tues|wednes|thurs|fri|satur|sun)day$|^\d{4}-\d\d-\d\d"
 )
 _UNLABELLED = _pattern(r"^_*(unlabell?ed|unknown|unsorted|tracks)([ _-].*)?$")

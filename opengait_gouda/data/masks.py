@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import GoudaError
-from .alignment import align_body, is_aligned
+from .alignment import align_body, is_aligned, resize
 from .body import MIN_PIXELS, find_body
 from .foreground import Foreground, NotAMask, find_foreground
 
@@ -47,7 +47,7 @@ class Silhouettes:
 def to_silhouettes(stored: Any, where: str, height: int = HEIGHT, parsing: bool = False) -> Silhouettes:
     """Silhouettes from `Masks`, an array or a list of frames. With `parsing`, the body keeps its part labels.
 
-    Frames that are already aligned at this height keep their place, and clean ones their every bit.
+    Frames that are already aligned keep their place, and clean ones of this height their every bit.
     """
     if not isinstance(stored, Masks):
         frames = as_frames(stored, where)
@@ -67,13 +67,16 @@ def to_silhouettes(stored: Any, where: str, height: int = HEIGHT, parsing: bool 
 
     sample = [foreground.mask(foreground.contrast(frame)) for frame in stored.sample]
     one_size = len({mask.shape for mask in sample}) == 1
-    came_aligned = one_size and is_aligned([mask > 0 for mask in sample] if parsing else sample)
-    if came_aligned and len(sample[0]) == height:
-        return Silhouettes(_in_place(stored.frames, foreground, sample[0].shape, where), sample[0].shape)
+    if one_size and is_aligned([mask > 0 for mask in sample] if parsing else sample):
+        masks = (foreground.mask(foreground.contrast(frame)) for frame in stored.frames)
+        resized = [resize(mask, height, nearest=parsing) for mask in masks]
+        if len({frame.shape for frame in resized}) > 1:
+            raise GoudaError(f"{where} holds aligned frames and others of another size. Remove those.")
+        return Silhouettes(np.stack(resized), sample[0].shape)
     aligned, crowded = _aligned(stored.frames, foreground, height, parsing)
-    if not len(aligned):
+    if not aligned:
         raise BadTrack(f"{where} has no frame with a person in it.", "blank")
-    return Silhouettes(aligned, sample[0].shape if came_aligned else None, crowded / len(aligned))
+    return Silhouettes(np.stack(aligned), crowded=crowded / len(aligned))
 
 
 def align(masks: Iterable[np.ndarray], size: int = HEIGHT) -> np.ndarray:
@@ -142,9 +145,12 @@ def _is_finished(frames: np.ndarray, height: int) -> bool:
     """Whether these are OpenGait's own frames. It spares the usual data set everything below."""
     if frames.dtype != np.uint8 or frames.ndim != 3 or frames.shape[1] != height:
         return False
-    sample = frames[spread(len(frames))]
-    black_sides = 2 * np.count_nonzero(sample[:, :, 0]) < sample[:, :, 0].size
-    return bool(black_sides and sample.max() == 255 and is_aligned(sample))
+
+    def is_clean(sample: np.ndarray) -> bool:
+        black_side = 2 * np.count_nonzero(sample[:, :, 0]) < sample[:, :, 0].size
+        return bool(black_side and sample.max() == 255 and is_aligned(sample))
+
+    return any(is_clean(frames.take(spread(len(frames), count), axis=0)) for count in (SAMPLE // 2, SAMPLE))
 
 
 def _labels(foreground: Foreground, where: str) -> Foreground:
@@ -153,14 +159,9 @@ def _labels(foreground: Foreground, where: str) -> Foreground:
     return Foreground(channel=foreground.channel, threshold=0)
 
 
-def _in_place(frames: Iterable[np.ndarray], foreground: Foreground, shape: tuple[int, ...], where: str) -> np.ndarray:
-    masks = [foreground.mask(foreground.contrast(frame)) for frame in frames]
-    if any(mask.shape != shape for mask in masks):
-        raise GoudaError(f"{where} holds aligned frames and others of another size. Remove those.")
-    return np.stack(masks)
-
-
-def _aligned(frames: Iterable[np.ndarray], foreground: Foreground, size: int, parsing: bool) -> tuple[np.ndarray, int]:
+def _aligned(
+    frames: Iterable[np.ndarray], foreground: Foreground, size: int, parsing: bool
+) -> tuple[list[np.ndarray], int]:
     """The frames that show a body, and how many of them showed a second one."""
     aligned, crowded = [], 0
     for frame in frames:
@@ -170,4 +171,4 @@ def _aligned(frames: Iterable[np.ndarray], foreground: Foreground, size: int, pa
             box = box if body.pixels is None else box * body.pixels
             aligned.append(align_body(box, body.columns.start, frame.shape[1], size, nearest=parsing))
             crowded += body.has_rival
-    return np.array(aligned, np.uint8), crowded
+    return aligned, crowded

@@ -10,11 +10,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import kornia_rs
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
 from ..errors import GoudaError, some
-from .index import VIDEOS, Entry
+from .index import VIDEOS, Entry, next_choice
 from .masks import SAMPLE, Masks, Silhouettes, as_frames, check_length, spread, to_silhouettes
 from .pickles import PICKLE_LIMIT, read_pickle
 
@@ -34,8 +35,10 @@ def read_silhouettes(entry: Entry, height: int, data_in_use: Sequence[int] | Non
         return to_silhouettes(_video(paths[0]), str(paths[0]), height, parsing)
 
     stored = dict(array for path in paths for array in _named_arrays(read_stored(path), str(path)))
-    if len(stored) > 1:
-        stored = {where: value for where, value in stored.items() if _holds_masks(value)} or stored
+    masks = {where: value for where, value in stored.items() if _holds_masks(value)}
+    if not masks and (beside := next_choice(entry)):
+        return read_silhouettes(beside, height, None, parsing)
+    stored = masks or stored
     found = [to_silhouettes(value, where, height, parsing) for where, value in stored.items()]
     if len(found) > 1:  # CCPG keeps aligned silhouettes beside the masks that they came from.
         found = [each for each in found if each.aligned_size and each.aligned_size[0] == height]
@@ -101,9 +104,11 @@ def _holds_masks(stored: Any) -> bool:
 def _frame_files(entry: Entry, parsing: bool) -> Masks:
     check_length(len(entry.files), entry.folder)
 
+    arrays = entry.files[0].lower().endswith(".npy")
+
     def read(at: int) -> np.ndarray:
-        path = os.path.join(entry.folder, entry.files[at])
-        if path.lower().endswith(".npy"):
+        path = f"{entry.folder}{os.sep}{entry.files[at]}"
+        if arrays:
             return as_frames([np.squeeze(read_stored(Path(path)))], path)[0]
         return _image(path, parsing)
 
@@ -114,8 +119,8 @@ def _frame_files(entry: Entry, parsing: bool) -> Masks:
 
 def _image(path: str, parsing: bool) -> np.ndarray:
     try:
-        with open(path, "rb", buffering=0) as file:
-            content = file.read()
+        with io.FileIO(path) as file:
+            content = file.readall()
         if (plain := _plain_png(content)) is not None:
             return plain
         with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
@@ -128,8 +133,6 @@ def _image(path: str, parsing: bool) -> np.ndarray:
 
 def _plain_png(content: bytes) -> np.ndarray | None:
     """The pixels of an 8-bit PNG, which kornia-rs decodes in a third of Pillow's time."""
-    import kornia_rs
-
     signature, width, height, *kind = _PNG_HEADER.unpack_from(content.ljust(_PNG_HEADER.size))
     mode = _PNG_MODES.get((kind[0], kind[1]))
     if not signature.startswith(b"\x89PNG") or mode is None:

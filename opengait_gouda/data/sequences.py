@@ -15,7 +15,7 @@ from ..errors import GoudaError, some
 from ..files import MB
 from .index import Entry, scan
 from .layout import Layout, Roles, describe, roles
-from .masks import HEIGHT, MAX_FRAMES, WIDTH, Silhouettes, spread, to_silhouettes, to_width  # noqa: F401
+from .masks import HEIGHT, WIDTH, Silhouettes, spread, to_silhouettes, to_width
 from .names import plain_name
 from .readers import read_silhouettes
 from .store import FrameStore
@@ -200,11 +200,3 @@ def open_sequences(
     present = set(owners)
     found.missing = [subject for subject in places if subject not in present]
     return found
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("survey", "Survey"):
-        raise AttributeError(name)
-    from . import survey
-
-    return getattr(survey, name)

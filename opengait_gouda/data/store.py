@@ -18,6 +18,7 @@ import numpy as np
 from ..compute.ranks import ProcessGroup
 from ..files import MB
 
+UNPACKED = 256 * MB  # Packing slows reading by a tenth, so it begins only past this.
 RESERVE = 1024 * MB  # Of the temporary folder's disk, left for others. Past it, sequences are decoded again.
 
 
@@ -33,6 +34,7 @@ class FrameStore:
     def __init__(self) -> None:
         self._places: dict[int, tuple[IO[bytes], _Place]] = {}
         self._file: IO[bytes] | None = None
+        self._bytes = 0
         self._writer = os.getpid()  # A loader's forked workers read, but must not move the file's position.
         self._lock = threading.Lock()
 
@@ -51,7 +53,9 @@ class FrameStore:
         """Keep the frames, if the disk has room."""
         if os.getpid() != self._writer:
             return
-        packer = zlib.compressobj(1, strategy=zlib.Z_RLE)  # Silhouettes are runs of black and white.
+        self._bytes += frames.nbytes
+        # Silhouettes are runs of black and white, which pack to a tenth.
+        packer = zlib.compressobj(1 if self._bytes > UNPACKED else 0, strategy=zlib.Z_RLE)
         packed = packer.compress(np.ascontiguousarray(frames).data) + packer.flush()
         with self._lock, suppress(OSError):
             if shutil.disk_usage(tempfile.gettempdir()).free > RESERVE:

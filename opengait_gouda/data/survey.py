@@ -106,7 +106,9 @@ def _mostly_bad(names: Sequence[str], left_out: Mapping[int, str], most: int = 1
     headline = (
         f"{len(left_out):,} of {len(names):,} sequences cannot be used ({_tally(left_out)}). Mend or remove them."
     )
-    return "\n".join([headline, *examples, *rest])
+    judged = set(map(kind_of, left_out.values())) & {"frozen", "cut", "doubled", "switched"}
+    way_out = ['If they do show whole people walking, set "judge_tracks: false".'] if judged else []
+    return "\n".join([headline, *examples, *rest, *way_out])
 
 
 def _notes(sequences: Sequences, left_out: Mapping[int, str]) -> list[str]:

@@ -235,7 +235,3 @@ def estimate_views(
     else:
         sequences = open_sequences(root, data_in_use=data_in_use, cache=False)
     return dict(zip(sequences.names, chosen.views(sequences, ProcessGroup(device=best_device()))))
-
-
-FROM_POSES = ("keypoints", "pose3d", "mhformer")
-ESTIMATED = ("silhouettes", *FROM_POSES)

@@ -1,5 +1,6 @@
 import os
 import pickle
+import tracemalloc
 from importlib import import_module
 
 import numpy as np
@@ -16,7 +17,8 @@ from opengait_gouda.data.index import scan
 from opengait_gouda.data.masks import align
 from opengait_gouda.data.partition import read_partition, split
 from opengait_gouda.data.pickles import read_checkpoint, read_pickle
-from opengait_gouda.data.sequences import Sequences, survey
+from opengait_gouda.data.sequences import Sequences, open_sequences
+from opengait_gouda.data.survey import survey
 from opengait_gouda.plugin.checkout import import_opengait
 
 from ..fixtures import RunsCode, dump, walks, write_tree
@@ -79,7 +81,7 @@ def test_raw_masks_come_in_natural_order_and_aligned(tmp_path, frames, mode, bri
     (folder := tmp_path / "track").mkdir()
     for at, mask in enumerate([*masks, np.zeros((50, 50), np.uint8)]):
         Image.fromarray(mask // 255 * np.uint8(brightness)).convert(mode).save(folder / f"{at}.png")
-    assert np.array_equal(Sequences(scan(tmp_path))[0], align(masks)[..., 10:54])
+    assert np.abs(Sequences(scan(tmp_path))[0].astype(int) - align(masks)[..., 10:54]).max() <= 1
 
 
 def test_alignment_equals_opengaits(tmp_path, frames, opengait):
@@ -91,26 +93,8 @@ def test_alignment_equals_opengaits(tmp_path, frames, opengait):
         Image.fromarray(mask).save(path)
     runpy.run_path(str(opengait / "datasets/pretreatment.py"))["imgs2pickle"]((("a", "b", "c"), paths), tmp_path)
     theirs = read_pickle(tmp_path / "a/b/c/c.pkl")
-    assert np.abs(align(masks).astype(int) - theirs).max() <= 1
-
-
-def test_all_broken_sequences_are_named_at_once(tmp_path, frames):
-    dump(tmp_path / "a/good/x.pkl", frames)
-    dump(tmp_path / "a/empty/x.pkl", frames).write_bytes(b"")
-    dump(tmp_path / "a/cut/x.pkl", frames).write_bytes(pickle.dumps(frames)[:999])
-    dump(tmp_path / "a/pose/x.pkl", np.ones((9, 17, 3)))
-    dump(tmp_path / "a/frameless/x.pkl", frames[:0])
-    dump(tmp_path / "a/inverted/x.pkl", 255 - frames)
-    dump(tmp_path / "a/image/1.png", "not an image")
-    with pytest.raises(GoudaError, match="6 faults") as caught:
-        survey(Sequences(scan(tmp_path)), ProcessGroup(), workers=2)
-    assert all(f"a/{name}" in str(caught.value) for name in ("empty", "cut", "pose", "frameless", "inverted", "image"))
-
-
-def test_subjects_missing_on_disk_are_named(tmp_path, frames):
-    dump(tmp_path / "a/b/c.pkl", frames)
-    with pytest.raises(GoudaError, match="x, y"):
-        scan(tmp_path, ["a", "x", "y"])
+    for ours in (align(masks), Sequences([masks]).stored(0)):
+        assert np.abs(ours.astype(int) - theirs).max() <= 1
 
 
 def test_a_flat_folder_of_pickles(tmp_path, frames):
@@ -120,13 +104,38 @@ def test_a_flat_folder_of_pickles(tmp_path, frames):
 
 
 def test_several_pickles_honour_data_in_use(tmp_path, frames):
-    dump(tmp_path / "a/b/0_pose.pkl", np.ones((9, 17, 3)))
-    dump(tmp_path / "a/b/1_sil.pkl", frames)
-    for good in ([False, True], [1]):
-        assert np.array_equal(Sequences(scan(tmp_path), data_in_use=good)[0], frames)
-    for bad in (None, [True], [True, True], [5]):
+    for name, stored in (("0_pose", np.ones((9, 17, 3))), ("1_sil", frames), ("2_mirrored", frames[..., ::-1])):
+        dump(tmp_path / f"a/b/{name}.pkl", stored)
+    for good in ([False, True, False], [1], [True, True, False]):
+        assert np.array_equal(open_sequences(tmp_path, data_in_use=good)[0], frames)
+    for bad in (None, [True], [True, True, True], [5]):
         with pytest.raises(GoudaError, match="data_in_use"):
-            Sequences(scan(tmp_path), data_in_use=bad)[0]
+            open_sequences(tmp_path, data_in_use=bad)[0]
+
+
+def test_a_large_pickle_of_0_and_1_is_read_in_little_memory(tmp_path, frames):
+    path = dump(tmp_path / "a.pkl", np.tile(np.kron(frames[:8] // 255, np.ones((4, 4), np.uint8)), (50, 1, 1)))
+    tracemalloc.start()
+    read = open_sequences(path)[0]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(read) == 400 and peak < 2.5 * path.stat().st_size
+
+
+def test_tensors_load_as_they_were_saved(tmp_path):
+    whole = torch.arange(24.0).reshape(2, 3, 4)
+    saved = {
+        "view": whole[1, :, 1::2].T,
+        "half": whole.bfloat16(),
+        "empty": torch.zeros(0, 3),
+        "count": torch.tensor(7),
+        "parameter": torch.nn.Parameter(whole),
+    }
+    torch.save(saved, tmp_path / "new.pt")
+    torch.save(saved, tmp_path / "old.pt", _use_new_zipfile_serialization=False)
+    plain = read_pickle(dump(tmp_path / "plain.pkl", saved))
+    for loaded in (read_checkpoint(tmp_path / "new.pt"), read_checkpoint(tmp_path / "old.pt"), plain):
+        torch.testing.assert_close(loaded, saved, rtol=0, atol=0)
 
 
 def test_files_that_would_run_code_are_refused(tmp_path):
@@ -183,17 +192,17 @@ def test_the_default_split_is_casia_bs():
 def test_clips_stay_inside_and_in_order(length, frames, step):
     clips, sequence = Clips(frames, step), np.arange(length)
     starts = int(clips.starts(np.array(length)))
-    assert (starts > 1) == (length > frames)
+    assert (starts > 1) == (length > 1)
     for start in (0, starts - 1):
         clip = clips.take(sequence, start)
         assert len(clip) == frames and clip[0] == start
-        assert length < frames or set(np.diff(clip)) <= set(range(1, step + 1))
+        assert length <= frames or set(np.diff(clip)) <= set(range(1, step + 1))
     assert len(set(clips.middle(sequence))) == min(length, frames)
 
 
 @pytest.mark.parametrize("size", [32, 64, 96, 128])
-def test_frames_are_cut_as_opengait_cuts_them(opengait, size):
+def test_frames_are_cut_as_opengait_cuts_them(opengait, frames, size):
     import_opengait(opengait)
-    square = np.random.default_rng(0).integers(256, size=(2, size, size), dtype=np.uint8)
+    square = align(frames, size)
     theirs = import_module("data.transform").BaseSilCuttingTransform()(square)
     assert np.array_equal(Sequences([square], height=size)[0] / 255, theirs)

@@ -4,7 +4,7 @@ import torch
 
 from opengait_gouda import GoudaError, estimate_views
 from opengait_gouda.views.mhformer import MHFormer
-from tools.bench_mhformer import find_upstream, upstream_model
+from tools.benchmarks.mhformer import find_upstream, upstream_model
 
 from ..fixtures import dump
 from .skeletons import coco_2d

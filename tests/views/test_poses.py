@@ -107,3 +107,24 @@ def test_smpl_root_orientation(view):
 def test_2d_keypoints_are_not_taken_for_3d():
     with pytest.raises(ValueError, match="confidence, not depth"):
         from_pose3d(coco_2d(0))
+
+
+def test_poses_are_picked_from_beside_the_masks(tmp_path):
+    for name, stored in (("sil", np.zeros((52, 64, 44), np.uint8)), ("pose", coco_2d(60)), ("smpl", np.ones((52, 85)))):
+        dump(tmp_path / f"a/b/{name}.pkl", stored)
+    assert estimate_views(tmp_path, "keypoints") == {"a/b": from_keypoints(coco_2d(60))}
+    assert estimate_views(tmp_path, "pose3d") == {"a/b": from_pose3d(np.ones((52, 85)))}
+
+
+def test_rows_without_numbers_are_skipped_and_counted(tmp_path, caplog):
+    rows = [f"./001-nm-01-054/{at}.jpg," + ",".join(map(str, row.ravel())) for at, row in enumerate(coco_2d(60))]
+    (tmp_path / "poses.csv").write_text("\n".join(["header", "./001-nm-01-054/99.jpg", *rows, "total,,"]))
+    assert estimate_views(tmp_path / "poses.csv", "keypoints") == {"001/nm-01/054": from_keypoints(coco_2d(60))}
+    assert "2 (lines 2, 55)" in caplog.text
+
+
+def test_one_unreadable_file_has_no_view_and_is_named(tmp_path, caplog):
+    dump(tmp_path / "good/a.pkl", coco_2d(60))
+    dump(tmp_path / "bad/a.pkl", None).write_bytes(b"")
+    found = estimate_views(tmp_path, "keypoints")
+    assert found["good"].usable(0.5) and not found["bad"].usable(0) and "bad" in caplog.text

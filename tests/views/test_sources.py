@@ -7,12 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opengait_gouda import GoudaError, estimate_views
+from opengait_gouda.compute.ranks import ProcessGroup
+from opengait_gouda.data.sequences import Sequences
+from opengait_gouda.data.tables import write_rows
 from opengait_gouda.data.walkers.scenes import in_the_wild
 from opengait_gouda.method.angles import view_gap
-from opengait_gouda.views.estimate import Estimate, Stretch, around, summarise
+from opengait_gouda.registry import Registry
+from opengait_gouda.views import sources
+from opengait_gouda.views.estimate import STEADY, Estimate, Stretch, _steady_runs, around, summarise
 from opengait_gouda.views.folders import from_folders
-from opengait_gouda.views.sources import default_source
-from opengait_gouda.views.table import read_table, write_table
+from opengait_gouda.views.sources import ViewSource, default_source, given_views
+from opengait_gouda.views.table import doubted, read_table, write_table
 
 from ..fixtures import dump, write_tree
 
@@ -132,3 +137,61 @@ def test_silhouettes_give_views_and_stretches_of_unseen_walkers(tmp_path):
         for part in found[walk.name].stretches or [Stretch(0, 1, found[walk.name].view)]
     ]
     assert np.median(errors) < 8
+
+
+def naive_runs(course, shortest, low=0):
+    spans = [(a, b) for b in range(len(course) + 1) for a in range(b) if np.ptp(course[a:b]) <= STEADY]
+    start, stop = max(spans, key=lambda span: span[1] - span[0], default=(0, 0))
+    if stop - start < shortest:
+        return []
+    before, after = naive_runs(course[:start], shortest, low), naive_runs(course[stop:], shortest, low + stop)
+    return [*before, (low + start, low + stop), *after]
+
+
+@given(st.lists(st.sampled_from([-20, -10, 0, 0, 10, 30]), min_size=1, max_size=30), st.integers(1, 4))
+def test_stretches_are_the_longest_steady_runs_in_turn(turns, shortest):
+    course = np.cumsum(turns).astype(float)
+    assert _steady_runs(course, shortest) == naive_runs(course, shortest)
+
+
+def test_a_source_from_another_package_is_found_by_name(tmp_path, monkeypatch):
+    (tmp_path / "compass.py").write_text(
+        "from opengait_gouda.views.estimate import Estimate\n"
+        "from opengait_gouda.views.sources import Estimator\n"
+        "class Compass(Estimator):\n"
+        "    def estimate(self, index):\n"
+        "        return Estimate({'north': 0, 'west': 90}[self.sequences.names[index]], 1)\n"
+    )
+    (package := tmp_path / "compass-1.dist-info").mkdir()
+    (package / "METADATA").write_text("Name: compass\nVersion: 1\n")
+    (package / "entry_points.txt").write_text("[opengait_gouda.views]\ncompass = compass:Compass\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sources, "SOURCES", Registry("views", "source of views"))
+    for name in ("north", "west"):
+        dump(tmp_path / f"masks/{name}.pkl", None)
+    assert estimate_views(tmp_path / "masks", "compass") == {"north": Estimate(0, 1), "west": Estimate(90, 1)}
+
+
+def test_sequences_that_are_left_out_need_no_view(tmp_path):
+    sequences = Sequences([None] * 2, ["a/090", "a/junk"])
+    write_table(tmp_path / "views.csv", {"a/090": Estimate(90, 1)})
+    for name in ("folders", str(tmp_path / "views.csv")):
+        known, unknown = ViewSource(name).views(sequences, ProcessGroup(), skip={1})
+        assert known == Estimate(90, 1) and not unknown.usable(0)
+
+
+def test_views_are_taken_by_name_or_in_order():
+    assert given_views({"b": Estimate(20, 0.5), "a": 10}, ["a", "b"]) == [Estimate(10, 1), Estimate(20, 0.5)]
+    for views, message in (({"a": 1}, "lack the sequences b"), ([1], "2 sequences and 1 views"), ("ab", "angles")):
+        with pytest.raises(GoudaError, match=message):
+            given_views(views, ["a", "b"])
+
+
+def test_a_view_with_low_confidence_is_explained():
+    told = doubted(["sure", "edited", "unknown"], [Estimate(0, 1), Estimate(90, 0.2), Estimate()], 0.5)
+    assert "1 (edited)" in told and "empty its confidence" in told
+
+
+def test_no_cell_is_a_formula_but_numbers_stay(tmp_path):
+    write_rows(tmp_path / "t.csv", ["subject", "similarity"], [("a", "=cmd()", "-0.5")])
+    assert (tmp_path / "t.csv").read_text().endswith("a,'=cmd(),-0.5\n")

@@ -1,10 +1,12 @@
-"""Our MHFormer against upstream's one-window-per-frame loop: MHFORMER_ROOT=... python -m tools.bench_mhformer"""
+"""Our MHFormer against upstream's one-window-per-frame loop, on random weights. MHFORMER_ROOT names its checkout."""
 
 from __future__ import annotations
 
 import os
 import sys
 import tempfile
+import time
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,8 +15,6 @@ import numpy as np
 import torch
 
 from opengait_gouda.views.mhformer import MHFormer
-
-from .timing import seconds
 
 FRAMES = 80
 
@@ -46,17 +46,16 @@ def per_frame(model: torch.nn.Module, joints: np.ndarray, window: int) -> None:
             model(sign * padded[None, start : start + window])
 
 
-def main() -> None:
+def measure(data: Path) -> Iterator[dict]:
     joints = np.random.default_rng(0).normal(size=(FRAMES, 17, 2))
     for window in (27, 81, 351):
         with tempfile.TemporaryDirectory() as scratch:
-            theirs, ours = (
-                upstream_model(window, Path(scratch, "model.pth")),
-                MHFormer(Path(scratch, "model.pth")),
-            )
-        slow, quick = seconds(per_frame, theirs, joints, window, repeats=1), seconds(ours.lift, joints)
-        print(f"window {window}: upstream {slow:.2f} s, ours {quick:.3f} s, {slow / quick:.0f}x")
-
-
-if __name__ == "__main__":
-    main()
+            checkpoint = Path(scratch, "model.pth")
+            theirs = upstream_model(window, checkpoint)
+            ours = MHFormer(checkpoint)
+        began = time.process_time()
+        per_frame(theirs, joints, window)
+        between = time.process_time()
+        ours.lift(joints)
+        slow, quick = between - began, time.process_time() - between
+        yield {"Window": window, "Upstream, CPU s": slow, "Ours, CPU s": quick, "Times as fast": round(slow / quick)}
