@@ -207,7 +207,7 @@ def _csv_table(path: Path) -> Iterator[tuple[str, Reader]]:
     lines = read_text(path, LIMIT)
     for line, row in enumerate(csv.reader(lines), 1):
         numbers = _numbers(row[1:])
-        if numbers is not None:
+        if numbers is not None and "/" in plain_name(row[0]):
             folder, frame = os.path.split(plain_name(row[0]))
             sequences[folder].append((natural(frame), numbers))
         elif any(row) and line > 1:
