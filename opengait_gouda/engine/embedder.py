@@ -29,7 +29,7 @@ T = TypeVar("T")
 FOR_SETS = {"clip_frames": 8, "embed_frames": 20, "frame_step": 3}
 # A model that reads motion must see it at the speed that it will be tested on: a step to learn, a stride to mine.
 FOR_MOTION = {"clip_frames": 16, "embed_frames": 30, "frame_step": 1}
-OCCLUDED = 512  # Stretches that are also embedded under a painted coat or bag: a few times a part's width.
+OCCLUDED = 256  # Stretches that are also embedded under a painted coat or bag: about a part's width.
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,7 @@ class Recipe:
         self.settings, self.embedder, self.log = settings, embedder, log
         self.target, self.train = embedder.target, embedder.target.train
         self.model = embedder.encoder.module
+        self.earlier: list[Mined] = []  # What each stage so far has mined.
         self.starts = embedder.training_clips.starts(self.train.length)
 
     def mine(self, stage: int) -> Mined:

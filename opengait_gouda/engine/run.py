@@ -121,6 +121,8 @@ class Adaptation:
             raise Stopped(stop)
 
     def _begin_stage(self, number: int) -> None:
+        self.recipe.earlier = [stage.mined for stage in self.history.stages]
+
         def mine_and_solve() -> tuple[Mined, bool]:
             mined = self.recipe.mine(number)
             return mined, self.recipe.solve(number, mined)
@@ -165,6 +167,7 @@ class Adaptation:
     def _refit(self) -> None:
         """The held-out subjects have done their work, and may now join a chosen checkpoint's solve."""
         callback = self.selection.callback
+        self.recipe.earlier = [stage.mined for stage in self.history.stages]
         for number, stage in enumerate(self.history.stages):
             if stage.solved and stage.start == callback.best.iteration:
                 if stage.start != self.iteration:

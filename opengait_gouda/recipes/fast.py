@@ -25,7 +25,7 @@ from .step_size import rates_for
 COATS, BAGS = 0.3, 0.2  # The share of clips on which each is painted.
 TEMPERATURE = 0.1
 WARM_UP = 30  # Steps, until Adam knows the gradients' size.
-TURN = 0.3
+TURN = 1.2
 VIEW_WEIGHT = 1.0
 
 
@@ -53,10 +53,8 @@ class FastRecipe(InstantRecipe):
         self.weights = [weight for weight in parameters if weight.ndim > 1] or parameters
         self._samplers: dict[int, PeopleSampler] = {}
 
-    def without_last_layer(self, stage: int) -> bool:
-        if stage == 0:
-            self.log(f"{type(self.model).__name__} does not end in a linear layer, so the fast recipe trains alone.")
-        return False
+    def without_last_layer(self) -> None:
+        self.log(f"{type(self.model).__name__} does not end in a linear layer, so the fast recipe trains alone.")
 
     def solve(self, stage: int, mined: Mined) -> bool:
         """The rates are measured here, on the weights that training starts from."""

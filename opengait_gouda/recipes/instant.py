@@ -9,7 +9,6 @@ from ..engine.callbacks import SCCheckpoint, ScoreCheckpoint
 from ..engine.recipe import Mined, Recipe
 from ..engine.target import Stretches
 from ..errors import GoudaError
-from ..method.angles import view_bins
 from .names import RECIPES
 from .people import score  # noqa: F401  (It registers the people score.)
 from .people.discriminant import Discriminant
@@ -18,27 +17,41 @@ from .people.finding import find_people
 
 @RECIPES.register("instant")
 class InstantRecipe(Recipe):
-    scores = ("half_retrieval", "people")
+    scores = ("people",)
 
     def mine(self, stage: int) -> Mined:
-        return vars(find_people(self.embedder.features(), self.target))
+        features = self.embedder.features()
+        # The first stage keeps the source's last layer, which is the prior of every solve, and the source's groups.
+        first = self.earlier[0] if self.earlier else {"source_layer": features.weight()}
+        discriminant = self._discriminant(first, len(self.train))
+        people = find_people(features, self.target, discriminant, first.get("group"))
+        mined = {"person": people.person, "group": people.group}
+        if discriminant:
+            mined["layer"] = discriminant.solve(people.person)
+        return mined if self.earlier else {**mined, **first}
 
     def describe(self, mined: Mined) -> tuple[int, str]:
         return int(mined["person"].max()) + 1, "people"
 
     def solve(self, stage: int, mined: Mined) -> bool:
-        if self._solve(mined, len(self.train)):
-            return True
-        return self.without_last_layer(stage)
+        layer = self.embedder.features().layer
+        if layer:
+            layer.write(mined.pop("layer"))
+        elif stage == 0:
+            self.without_last_layer()
+        return layer is not None
 
-    def without_last_layer(self, stage: int) -> bool:
+    def without_last_layer(self) -> None:
         raise GoudaError(
             f"{type(self.model).__name__} does not end in a linear layer, so there is nothing to solve. "
             'Use "recipe: fast", which then trains alone.'
         )
 
     def refit(self, stage: int, mined: Mined) -> bool:
-        return self._solve(mined, len(self.target.stretches))
+        layer, discriminant = self.embedder.features().layer, self._discriminant(self.earlier[0], len(mined["person"]))
+        if layer and discriminant:
+            layer.write(discriminant.solve(mined["person"]))
+        return layer is not None
 
     def callback(self) -> SCCheckpoint:
         return ScoreCheckpoint("people", self.settings.neighbours, self.settings.similar_view)
@@ -46,9 +59,6 @@ class InstantRecipe(Recipe):
     def embed_for_validation(self, stretches: Stretches, index: np.ndarray) -> Tensor:
         return self.embedder.features().embed(index)
 
-    def _solve(self, mined: Mined, stretches: int) -> bool:
-        features = self.embedder.features()
-        if features.layer:
-            discriminant = Discriminant(features, view_bins(self.target.stretches.views), stretches)
-            features.layer.write(discriminant.solve(mined["person"]))
-        return features.layer is not None
+    def _discriminant(self, first: Mined, stretches: int) -> Discriminant | None:
+        features, views = self.embedder.features(), self.target.stretches.views
+        return Discriminant(features, views, stretches, first["source_layer"]) if features.layer else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 
 from opengait_gouda.compute.ranks import ProcessGroup
-from opengait_gouda.data.index import scan
-from opengait_gouda.data.sequences import Sequences
+from opengait_gouda.data.sequences import Sequences, open_sequences
 from opengait_gouda.data.walkers.scenes import in_the_wild
 from opengait_gouda.method.angles import view_gap
 from opengait_gouda.method.similarity import unit_rows
@@ -110,7 +109,7 @@ def _halves(walks: Walks, split: int) -> tuple[Walks, Walks]:
 
 
 def _read(root: Path, subjects: Sequence[str] | None = None) -> tuple[list[np.ndarray], list[list[str]]]:
-    sequences = Sequences(scan(root, subjects))
+    sequences = open_sequences(root, subjects)
     return [sequences[at] for at in range(len(sequences))], [name.split("/") for name in sequences.names]
 
 
@@ -152,12 +151,12 @@ def _casia_c(data: Path) -> Walks:
 
 
 def _generated() -> tuple[Walks, Walks]:
-    """2,000 people of whose walks half turn, and 400 others. These are scored in sectors of 90 degrees."""
+    """2,000 people of whose walks half turn, and 400 others. Directions are random, so all share one gallery."""
 
     def film(people: int, seed: int, turning: float, frames: int) -> list[tuple[np.ndarray, str, str, float]]:
         walks = in_the_wild(people, seed, turning, frames)
-        return [(walk.frames, *walk.name.split("/")[::2], walk.yaw[frames // 2] // 90 * 90) for walk in walks]
+        return [(walk.frames, *walk.name.split("/")[::2], walk.yaw[frames // 2]) for walk in walks]
 
     both = _kept("generated", lambda: (film(2000, 1, 0.5, 56), film(400, 2, 0, 40)))
     train, test = (Walks(list(frames), *map(np.array, rest)) for frames, *rest in (zip(*part) for part in both))
-    return train, test
+    return train, replace(test, views=np.zeros(len(test.frames)))

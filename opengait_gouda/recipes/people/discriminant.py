@@ -9,23 +9,26 @@ import torch
 from torch import Tensor
 
 from ...engine.features import Features
+from ...method.angles import view_bins
 from .statistics import chunks, class_means, covariance, isotropic, renumbered, scatter, whitener
 
-SHRINKAGE = 0.05
-FEW_PAIRS = 1500
-UNSEEN_PAIRS = 50  # Until pairs say otherwise, one person is taken to vary as everybody does.
-OCCLUSION_WEIGHT = 0.15
-SOURCE_WEIGHT = 0.5  # The people found cannot fill all of the layer's outputs, so its old directions count too.
+SHRINKAGE = 0.01
+PRIOR_PAIRS = 1.0
+SOURCE_SEQUENCES = 6
+PRIOR_SHRINKAGE = 1.0
+PRIOR_WITHIN = 0.15
+OCCLUSION_WEIGHT = 0.07
+SOURCE_WEIGHT = 0.3  # The people found cannot fill all of the layer's outputs, so its old directions count too.
 NOISE_RATIO = 0.5
 
 
 class Discriminant:
     """The statistics of the first `count` stretches, which serve for any guess at who is who."""
 
-    def __init__(self, features: Features, bins: Tensor, count: int) -> None:
+    def __init__(self, features: Features, views: Tensor, count: int, source: Tensor) -> None:
         assert features.layer is not None
-        self.inputs, self.bins = features.inputs[:count], renumbered(bins[:count])
-        self.source, self.offset, self.sharing = features.weight(), features.offset(), features.layer.sharing()
+        self.inputs, self.bins = features.inputs[:count], renumbered(view_bins(views[:count]))
+        self.source, self.offset, self.sharing = source, features.offset(), features.layer.sharing()
         self.view_means, view_sizes = class_means(self.inputs, self.bins)
         self.mean = torch.einsum("v,vpi->pi", view_sizes / count, self.view_means)
 
@@ -39,19 +42,18 @@ class Discriminant:
             covariance(features.occluded.float() - features.inputs[features.occluded_index].float())
         )
 
-        # The part of the total that the source's layer passes on.
-        passed = self.total @ self.source
-        seen = self.source.mT @ passed
-        self.source_directions = passed @ torch.linalg.solve(seen + 1e-3 * isotropic(seen), passed.mT)
+        self.prior_within, self.prior_between = _implied_by(self.source, self.total)
 
     def solve(self, person: Tensor) -> Tensor:
         """Weights [p, width, c]. `person` is negative for a stretch that is nobody's."""
-        within, between, pairs = self._within_and_between(person[: len(self.inputs)])
+        within, between, sizes = self._within_and_between(person[: len(self.inputs)])
+        pairs, prior_pairs = float((sizes - 1).sum()), PRIOR_PAIRS * self.inputs.shape[2]
+        source_weight = SOURCE_WEIGHT + SOURCE_SEQUENCES * len(sizes) / max(1.0, float(sizes.sum()))
+        within = torch.lerp(within, self.prior_within, prior_pairs / (prior_pairs + pairs))
         nuisance = within + self.between_views + OCCLUSION_WEIGHT * self.by_painting
-        whitening = whitener(nuisance, SHRINKAGE * (1 + FEW_PAIRS / pairs))
-        ratios, directions = torch.linalg.eigh(
-            whitening.mT @ (between + SOURCE_WEIGHT * self.source_directions) @ whitening
-        )
+        whitening = whitener(nuisance, SHRINKAGE)
+        signal = whitening.mT @ (between + source_weight * self.prior_between) @ whitening
+        ratios, directions = torch.linalg.eigh(signal)
 
         outputs = self.source.shape[2]
         ratios = ratios[:, None, -outputs:].clamp(min=0)
@@ -59,7 +61,7 @@ class Discriminant:
         weight = self._like_source(whitening @ directions[..., -outputs:] * reliability.sqrt())
         return self._without_mean(weight)[self.sharing]
 
-    def _within_and_between(self, person: Tensor) -> tuple[Tensor, Tensor, float]:
+    def _within_and_between(self, person: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The covariances within and between people, and how many independent pairs the first rests on."""
         sizes = person[person >= 0].bincount(minlength=1)
         known = (person >= 0) & (sizes[person] > 1)
@@ -73,10 +75,10 @@ class Discriminant:
         residuals = (
             self._centred(some)[known[some]] - means[person[some][known[some]]] for some in chunks(len(person))
         )
-        pairs = float(sizes.sum()) - len(sizes) + UNSEEN_PAIRS
-        within = (self._pooled(scatter(residuals)) + UNSEEN_PAIRS * self.total) / pairs
+        pairs = float(sizes.sum()) - len(sizes)
+        within = self._pooled(scatter(residuals)) / max(pairs, 1)
         between = self._pooled(scatter([means * sizes.sqrt()[:, None, None]])) / len(person)
-        return within, between, pairs
+        return within, between, sizes
 
     def _like_source(self, weight: Tensor) -> Tensor:
         """Turned towards the old weights and scaled to their size, which changes no cosine."""
@@ -97,6 +99,19 @@ class Discriminant:
 
     def _pooled(self, of_parts: Tensor) -> Tensor:
         return class_means(of_parts, self.sharing)[0][self.sharing]
+
+
+def _implied_by(source: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
+    """Covariances within and between people for which the source's layer would be the solution.
+
+    People differ only in what that layer passes on, and one person varies equally in all of its outputs.
+    """
+    total = (total + PRIOR_SHRINKAGE * isotropic(total)) / (1 + PRIOR_SHRINKAGE)
+    passed = total @ source
+    outputs = source.mT @ passed
+    explaining = passed @ torch.linalg.pinv(outputs, hermitian=True)  # The input that an output stands for.
+    between = explaining @ passed.mT
+    return total - between + PRIOR_WITHIN * explaining @ isotropic(outputs) @ explaining.mT, between
 
 
 def _size(weight: Tensor) -> Tensor:

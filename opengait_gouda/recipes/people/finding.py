@@ -19,7 +19,6 @@ from .statistics import chunks, class_means, covariance, renumbered, sampled
 
 ROUNDS = 3  # A fourth changes next to nothing.
 WIDTH = 2048  # Most dimensions that a search uses, over all parts.
-REGROUP_UP_TO = 30_000  # Stretches. Grouping costs their square, so a larger target keeps its first groups.
 IMAGINED = 2  # Average sequences added to each view bin, so that a nearly empty bin does not erase its members.
 
 
@@ -31,20 +30,23 @@ class People:
     group: Tensor
 
 
-def find_people(features: Features, target: Target, rounds: int = ROUNDS) -> People:
-    """Held-out stretches are searched too, but no solve between the rounds sees them."""
+def find_people(
+    features: Features, target: Target, discriminant: Discriminant | None = None, group: Tensor | None = None
+) -> People:
+    """Without a discriminant there is one round. Held-out stretches are searched too.
+
+    Groups are found once, unless they are given: a model that has learnt them would confirm their mistakes.
+    """
     bins = renumbered(view_bins(target.stretches.views))
     weight, offset = features.weight(), features.offset()
-    discriminant = Discriminant(features, bins, len(target.train)) if features.layer and rounds > 1 else None
-    group = None
-    for number in range(rounds if discriminant else 1):
+    for number in range(ROUNDS if discriminant else 1):
         parts, changes = _unit_parts(features, weight, offset)
         _remove_views(parts, bins)
-        if group is None or len(parts) <= REGROUP_UP_TO:
+        if group is None:
             group = find_groups(parts, bins, target.stretches.origin)
         person = _with_labels(link_groups(parts, group, changes), target.labels)
         del parts
-        if discriminant and number < rounds - 1:
+        if discriminant and number < ROUNDS - 1:
             weight = discriminant.solve(person)
     return People(person, group)
 

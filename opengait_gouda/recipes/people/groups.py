@@ -9,12 +9,12 @@ from scipy import sparse
 from torch import Tensor
 
 from ...engine.features import through
-from .neighbours import average_linkage, chance_level, similar_pairs
+from .neighbours import average_linkage, significant_level, similar_pairs
 from .statistics import chunks, covariance, whitener
 
 SHRINKAGE = 0.3  # Full whitening would suppress the few directions in which a few people differ.
 PER_VIEW = 2  # Neighbours in each view bin. More would join looks, and with them strangers in the same coat.
-MARGIN = 0.0
+FALSE_PAIRS = 0.25  # Most of them then fall for not being mutual nearest neighbours.
 LONE_EDGE = 0.5  # An edge in no triangle counts as half of one.
 DENSITY = 0.05  # The least mean edge weight within a group. A chain of adjacent views has few edges.
 SEARCH = 8e12  # Most multiplications in one search: under two minutes on one core.
@@ -24,7 +24,7 @@ CERTAIN = 1e6  # The weight of an edge that is beyond doubt.
 def find_groups(parts: Tensor, bins: Tensor, origin: np.ndarray) -> Tensor:
     """A group for each row of view-centred parts [n, p, c]. Stretches of the same `origin` share theirs."""
     rows = _whitened(parts)
-    pairs = similar_pairs(rows, chance_level(rows, rows, len(rows), MARGIN))
+    pairs = similar_pairs(rows, significant_level(rows, rows, FALSE_PAIRS, torch.from_numpy(origin)))
     edges = _mutual_nearest(pairs, bins.numpy())
     # A wrong match seldom shares neighbours with both of its ends.
     joined = edges.sign()

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...engine.features import through
-from .neighbours import average_linkage, chance_level, similar_pairs
+from .neighbours import average_linkage, significant_level, similar_pairs
 from .statistics import chunks, class_means, covariance, renumbered, sampled, whitener
 
 SEEN_ENOUGH = 4  # Sequences in a group whose mean is worth more than a single sequence.
@@ -20,8 +20,8 @@ PART_SHRINKAGE = 0.1
 JOINT_SHRINKAGE = 0.5  # The parts together have more dimensions than there are groups.
 OCCLUSION_WEIGHT = 3.0  # Real coats differ more than painted ones.
 TOLERATED_CHANGE = 0.1
-LINK_MARGIN = -1.0  # Average linkage asks many pairs to agree, so each may be less surprising than a lone one.
-ATTACH_MARGIN = 0.2
+FALSE_LINKS = 0.5  # Average linkage asks many pairs to agree, so each may be less surprising than a lone one.
+FALSE_ATTACHMENTS = 0.3
 
 
 def link_groups(parts: Tensor, group: Tensor, changes: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ def link_groups(parts: Tensor, group: Tensor, changes: Tensor) -> Tensor:
         return group
     rows = _describe(means, large, changes)
     large_rows = rows[large]
-    level = chance_level(large_rows, large_rows, len(large_rows), LINK_MARGIN)
+    level = significant_level(large_rows, large_rows, FALSE_LINKS, torch.arange(len(large_rows)))
     linked = average_linkage(similar_pairs(large_rows, level), level, large_rows)
 
     person = torch.arange(len(rows)) + len(large_rows)  # At first, each small group is somebody else.
@@ -40,7 +40,7 @@ def link_groups(parts: Tensor, group: Tensor, changes: Tensor) -> Tensor:
     people = F.normalize(class_means(large_rows, linked)[0], dim=1)
     small = (~large).nonzero()[:, 0]
     if len(small):
-        level = chance_level(sampled(rows[small]), people, len(people), ATTACH_MARGIN)
+        level = significant_level(sampled(rows[small]), people, FALSE_ATTACHMENTS)
         for some in chunks(len(small)):
             similarity, nearest = (rows[small[some]] @ people.T).max(1)
             person[small[some]] = torch.where(similarity > level, nearest, person[small[some]])

@@ -11,25 +11,32 @@ from torch import Tensor
 
 from .statistics import chunks, class_means
 
-PROBES = 512  # Rows whose similarities to the others show what chance gives.
-OTHERS = 4096
+PROBES, OTHERS = 1024, 16_384  # Rows whose similarities stand for all.
+LOOK_ALIKES = 1.2  # They make strangers' right tail this much wider than their left, on real and generated people.
+LEVELS = torch.arange(1.5, 10, 0.05)  # Those tried, in standard deviations.
 MOST_PAIRS = 200  # For each row, on average. It keeps memory linear even when a model has collapsed.
 TILE = 2048
 
 
-def chance_level(a: Tensor, b: Tensor, candidates: int, margin: float) -> float:
-    """A similarity of unit rows that the best of so many strangers seldom reaches.
+def significant_level(a: Tensor, b: Tensor, false_share: float, origin: Tensor | None = None) -> float:
+    """The lowest similarity of unit rows above which strangers explain only `false_share` of the pairs.
 
-    Whitened strangers are as often opposed as alike, so the negative similarities give their standard deviation.
-    The largest of n normal values is about sqrt(2 ln n) of those; `margin` adds some more.
+    This is Benjamini and Hochberg's rule, so it finds many pairs where people have many sequences, and few where they
+    have few. Whitened strangers are as often opposed as alike, so the negative similarities give their deviation.
+    Where `a` is `b`, rows of one `origin` are no evidence.
     """
-    similarity = a[:: 1 + len(a) // PROBES] @ b[:: 1 + len(b) // OTHERS].T
-    deviation = float(similarity[similarity < 0].square().mean().sqrt().nan_to_num(1))
-    level = deviation * (math.sqrt(2 * math.log(max(candidates, 2))) + margin)
-    allowed = similarity.numel() * MOST_PAIRS // len(b)
-    if allowed < similarity.numel():
-        level = max(level, float(similarity.flatten().topk(allowed + 1, sorted=False).values.min()))
-    return level
+    probes, others = slice(None, None, 1 + len(a) // PROBES), slice(None, None, 1 + len(b) // OTHERS)
+    similarity = a[probes] @ b[others].T
+    if origin is not None:
+        similarity = similarity[origin[probes, None] != origin[others]]
+    deviation = float(similarity[similarity < 0].square().mean().sqrt())
+    if not deviation > 0:
+        return math.inf
+    high = similarity[similarity > deviation * LEVELS[0]].sort().values
+    found = len(high) - torch.searchsorted(high, deviation * LEVELS)
+    by_chance = similarity.numel() * torch.special.ndtr(-LEVELS.double() / LOOK_ALIKES)
+    passing = (by_chance <= false_share * found) & (found <= MOST_PAIRS * similarity.numel() / len(b))
+    return deviation * float(LEVELS[passing][0]) if passing.any() else math.inf
 
 
 def similar_pairs(rows: Tensor, level: float) -> sparse.csr_matrix:

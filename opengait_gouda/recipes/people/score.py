@@ -7,9 +7,11 @@ from torch import Tensor
 
 from ...compute.tiles import similarity_rows
 from ...engine.target import UNKNOWN
-from ...engine.validation import SCORES, Validation
+from ...engine.validation import SCORES, Validation, halves_score
 from ...method.angles import view_bins, view_gap, widest_gap
 from .finding import find_people
+
+FEWEST_PAIRS = 20  # With fewer, one miss moves the score by more than a checkpoint does.
 
 
 @SCORES.register("people")
@@ -17,9 +19,10 @@ def people_score(validation: Validation, embeddings: Tensor) -> float:
     """Retrieval of the people found, across views and looks
 
     For each pair of one person's stretches, the reciprocal rank of the second among strangers of its view.
+    Where hardly anybody is found twice, it is half retrieval instead.
     """
     if "person" not in validation.memory:
-        found = find_people(validation.embedder.features(), validation.target, rounds=1)
+        found = find_people(validation.embedder.features(), validation.target)
         validation.memory["person"] = found.person[validation.index]
     person, views = validation.memory["person"], validation.stretches.views
     bins = view_bins(views)
@@ -35,4 +38,5 @@ def people_score(validation: Validation, embeddings: Tensor) -> float:
             rivals = similarity[:, inside].masked_fill(same[:, inside], -2).sort().values
             beaten = torch.searchsorted(rivals, similarity[:, inside].contiguous())
             reciprocal_ranks.append((1 / (1 + rivals.shape[1] - beaten))[wanted[:, inside]])
-    return float(torch.cat(reciprocal_ranks).mean().nan_to_num(0))
+    pairs = torch.cat(reciprocal_ranks)
+    return float(pairs.mean()) if len(pairs) >= FEWEST_PAIRS else halves_score(validation, embeddings)
