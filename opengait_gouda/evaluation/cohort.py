@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-import torch
 
 from ..data.sequences import Sequences
 from ..engine.encoder import Encoder
@@ -19,26 +18,15 @@ FRAMES = 64  # Two or three strides, after which an embedding changes little.
 
 def make_cohort(folder: RunFolder, sequences: Sequences, encoder: Encoder) -> Cohort:
     """Every rank calls this, and the first gets the embeddings. `sequences` are those that the run adapted on."""
-    evidence = folder.load(EVIDENCE)
-    people_found = evidence["people"].tolist() if "people" in evidence else [-1] * len(evidence["names"])
-    person = dict(zip(evidence["names"], people_found))
-    used = [at for at, name in enumerate(sequences.names) if name in person]
-    if not used:
+    adapted_on = set(folder.load(EVIDENCE)["names"])  # Without the tracks that were left out.
+    usable = [at for at, name in enumerate(sequences.names) if name in adapted_on]
+    if not usable:
         raise GoudaError(f"None of the sequences that the run in {folder.path} adapted on is there.")
-    # A walk of nobody known might be an enrolled person's, and would then raise the threshold unnoticed.
-    owned = [at for at in used if sequences.labelled[at] or person[sequences.names[at]] >= 0]
-    pool = owned if 2 * len(owned) >= len(used) else used
-    index = np.sort(np.random.default_rng(0).permutation(pool)[:WALKS])
-
-    def owner(at: int) -> str:
-        found = person[sequences.names[at]]
-        return sequences.subjects[at] if sequences.labelled[at] or found < 0 else f"/{found}"
-
+    index = np.sort(np.random.default_rng(0).permutation(usable)[:WALKS])
     lengths = np.zeros(len(sequences), int)
     lengths[index] = [len(sequences[at]) for at in index.tolist()]
     return Cohort(
         embed_whole(encoder, sequences, index, lengths, FRAMES, "Embedding a sample of the target"),
-        owners=torch.from_numpy(np.unique([owner(at) for at in index], return_inverse=True)[1]),
         subjects=[sequences.subjects[at] if sequences.labelled[at] else "" for at in index],
     )
 
@@ -50,12 +38,12 @@ def has_cohort(folder: RunFolder, model: str) -> bool:
 def save_cohort(folder: RunFolder, model: str, cohort: Cohort) -> None:
     """`model` is the checksum of the weights that embedded it."""
     halved = unit_parts(cohort.embeddings).half()
-    folder.save(_name(model), {"embeddings": halved, "owners": cohort.owners, "subjects": list(cohort.subjects)})
+    folder.save(_name(model), {"embeddings": halved, "subjects": list(cohort.subjects)})
 
 
 def load_cohort(folder: RunFolder, model: str) -> Cohort:
     stored = folder.load(_name(model))
-    return Cohort(stored["embeddings"].float(), stored["owners"], stored["subjects"])
+    return Cohort(stored["embeddings"].float(), stored["subjects"])
 
 
 def _name(model: str) -> str:

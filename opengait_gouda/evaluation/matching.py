@@ -14,9 +14,12 @@ from torch import Tensor
 from .distances import distances, in_tiles
 from .verdict import ENOUGH_PEOPLE
 
-# A person of the target is taken for an enrolled one when they are twice as near to them as the nearest tenth of the
-# target is. On CASIA-B's training subjects, a ratio of 0.6 began to take strangers for enrolled people too.
-SAME_PERSON_RATIO, NEAREST_SHARE = 0.5, 0.1
+# An enrolled person may walk in the target too. The yardstick for that is their distance to the nearest tenth of it.
+NEAREST_SHARE = 0.1
+# Within the first share of the yardstick, a walk shows that the person is there; within the second, it is then theirs.
+# On CASIA-B's training subjects, 0.6 for the second took so many strangers for them that 3% passed in place of 1%.
+PRESENT, THEIRS = 0.35, 0.5
+HOPS = 3  # From a walk to its nearest neighbour, which is how a person's walks in other views are reached.
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,9 @@ class Gallery:
 
 @dataclass(frozen=True)
 class Cohort:
-    """Walks past the same cameras, which stand in for the strangers that the probes may be."""
+    """Walks of the target, which stand in for the strangers that the probes may be."""
 
     embeddings: Tensor
-    owners: Tensor  # Walks that share a number are of one person, as far as is known.
     subjects: Sequence[str]  # Empty text for an unlabelled track.
 
 
@@ -82,12 +84,20 @@ def rank_people(probes: Tensor, gallery: Gallery, top: int) -> Ranking:
     return Ranking(people.gather(1, order), similarities.gather(1, order))
 
 
-def threshold_from_cohort(cohort: Cohort, gallery: Gallery, rate: float, basis: str) -> Threshold | None:
-    """Look the cohort up in this very gallery, so that the threshold rises with the gallery's size."""
+def threshold_from_strangers(strangers: Tensor, gallery: Gallery, rate: float) -> Threshold | None:
+    """They are looked up in this very gallery, so the threshold rises with the gallery's size."""
+    return _for_rate(rank_people(strangers, gallery, top=1).similarities[:, 0], rate, "strangers")
+
+
+def threshold_from_cohort(cohort: Cohort, gallery: Gallery, rate: float) -> Threshold | None:
+    """A walk is a stranger's to every enrolled person but its own, whom its folder or its embedding may show."""
     similarities = gallery.similarities(cohort.embeddings)
-    same_name = torch.from_numpy(np.array(cohort.subjects)[:, None] == gallery.people)
-    similarities.masked_fill_(same_name | _enrolled(similarities, cohort.owners), -torch.inf)
-    return _for_rate(similarities.amax(1), rate, basis)
+    named = np.array(cohort.subjects)
+    place = np.searchsorted(gallery.people, named).clip(max=len(gallery.people) - 1)
+    enrolled = np.flatnonzero(gallery.people[place] == named)
+    similarities.masked_fill_(_own_walks(similarities, cohort.embeddings), -torch.inf)
+    similarities[enrolled, place[enrolled]] = -torch.inf
+    return _for_rate(similarities.amax(1), rate, "the run's target")
 
 
 def threshold_from_gallery(gallery: Gallery, rate: float, most_walks: int) -> Threshold | None:
@@ -100,16 +110,18 @@ def threshold_from_gallery(gallery: Gallery, rate: float, most_walks: int) -> Th
     return _for_rate(similarities.amax(1), rate, "the gallery")
 
 
-def _enrolled(similarities: Tensor, owners: Tensor) -> Tensor:
-    """[walks, people]: where the walk's owner seems to be that enrolled person, and so is no stranger to them."""
-    _, owners, walks = owners.unique(return_inverse=True, return_counts=True)
-    totals = similarities.new_zeros(len(walks), similarities.shape[1]).index_add_(0, owners, similarities)
-    apart = 1 - totals / walks[:, None]
-    # The nearest may be the person themselves, so the yardstick is the runner-up at least.
-    place = min(len(walks), max(2, math.ceil(NEAREST_SHARE * len(walks))))
-    stands_out = apart < SAME_PERSON_RATIO * apart.topk(place, dim=0, largest=False).values[-1]
-    # One walk that stands out is just what a false match looks like.
-    return (stands_out & (walks[:, None] > 1))[owners]
+def _own_walks(similarities: Tensor, embeddings: Tensor) -> Tensor:
+    """[walks, people]: where a walk of the cohort seems to be that enrolled person's, and so is no stranger's."""
+    apart = 1 - similarities
+    # The nearest may be the person's own, so the yardstick is the runner-up's distance at least.
+    place = min(len(apart), max(2, math.ceil(NEAREST_SHARE * len(apart))))
+    yardstick = apart.topk(place, dim=0, largest=False).values[-1]
+    present = apart.amin(0) < PRESENT * yardstick
+    theirs = present & (apart < THEIRS * yardstick)
+    neighbour = distances(embeddings, embeddings, np.arange(len(apart))).fill_diagonal_(torch.inf).argmin(1).cpu()
+    for _ in range(HOPS):
+        theirs |= theirs[neighbour]
+    return theirs
 
 
 def _for_rate(strangers: Tensor, rate: float, basis: str) -> Threshold | None:

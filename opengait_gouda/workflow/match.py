@@ -21,6 +21,7 @@ from ..evaluation.matching import (
     rank_people,
     threshold_from_cohort,
     threshold_from_gallery,
+    threshold_from_strangers,
 )
 from ..inference import Log, Model, stamp
 from .matches import Matches
@@ -73,15 +74,14 @@ def _threshold(model: Model, enrolled: Embedded, gallery: Gallery, cutoff: Cutof
     if cutoff.strangers:
         walks = _walks(model, cutoff.strangers, log)
         _refuse_other_size(walks, enrolled)
-        cohort = Cohort(walks.embeddings, torch.arange(len(walks.names)), [""] * len(walks.names))
-        return threshold_from_cohort(cohort, gallery, cutoff.rate, "strangers")
+        return threshold_from_strangers(walks.embeddings, gallery, cutoff.rate)
     if model.folder:
         try:
             cohort = target_cohort(model)
         except GoudaError as fault:
             log(f"The threshold cannot be set on the run's target. {fault}")
         else:
-            if threshold := threshold_from_cohort(cohort, gallery, cutoff.rate, "the run's target"):
+            if threshold := threshold_from_cohort(cohort, gallery, cutoff.rate):
                 return threshold
     return threshold_from_gallery(gallery, cutoff.rate, WALKS)
 

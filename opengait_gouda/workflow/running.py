@@ -65,9 +65,10 @@ class Runner:
 
     def _adapt(self, job: Job, iteration: int | None) -> dict[str, Any]:
         group = ProcessGroup(device=best_device())
-        settings = job.settings.model_dump(exclude_unset=True)
         model = open_model(job, group).module
         sequences = job.sequences(train=True, cache=True)
+        self.log(job.describe_input(sequences))
+        settings = job.settings_for(sequences).model_dump(exclude_unset=True)
         running = {"output": job.folder.path, "iteration": iteration, "workers": job.workers, "log": self.log}
         try:
             adapt(model, sequences, job.views, **running, **settings)

@@ -50,21 +50,19 @@ def test_people_are_ranked_by_their_most_similar_walk(owners, top):
 def test_the_rate_holds_whatever_the_gallerys_size(size, rate):
     gallery = enrolled(size)
     embeddings, owners = walks_of(range(500, 1500), 2)
-    threshold = threshold_from_cohort(Cohort(embeddings, owners, [""] * len(owners)), gallery, rate, "the target")
+    threshold = threshold_from_cohort(Cohort(embeddings, [""] * len(owners)), gallery, rate)
     assert threshold.rate == pytest.approx(rate, rel=0.01)
     assert rate / 2 < passing(gallery, threshold, range(1500, 3000)) < 2 * rate
 
 
-@pytest.mark.parametrize("known_by", ["group", "name"])
+@pytest.mark.parametrize("known_by", ["embedding", "name"])
 def test_enrolled_people_in_the_target_are_not_taken_for_strangers(known_by):
     gallery = enrolled(30)
     embeddings, owners = walks_of(range(300), 4)
-    names = [f"{owner:04d}" for owner in owners.tolist()]
-    if known_by == "group":
-        cohort = Cohort(embeddings, owners, [""] * len(names))
-    else:
-        cohort = Cohort(embeddings, torch.arange(len(names)), names)
-    threshold = threshold_from_cohort(cohort, gallery, 0.01, "the target")
+    if known_by == "name":  # Too unlike the enrolled walks to be told by that.
+        embeddings += 0.9 * torch.randn_like(embeddings) * (owners < 30)[:, None, None]
+    cohort = Cohort(embeddings, [f"{owner:04d}" if known_by == "name" else "" for owner in owners.tolist()])
+    threshold = threshold_from_cohort(cohort, gallery, 0.01)
     assert passing(gallery, threshold, range(30)) > 0.95
     assert 0.005 < passing(gallery, threshold, range(1500, 3000)) < 0.02
 

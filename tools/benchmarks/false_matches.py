@@ -71,7 +71,7 @@ def _row(
         chosen = np.concatenate([rng.permutation(walks)[:walks_each] for walks in own])
         gallery = Gallery(known_embeddings[chosen], known.subjects[chosen].tolist())
         if cohort:
-            threshold = threshold_from_cohort(cohort, gallery, RATE, "the target")
+            threshold = threshold_from_cohort(cohort, gallery, RATE)
         else:
             threshold = threshold_from_gallery(gallery, RATE, WALKS)
 

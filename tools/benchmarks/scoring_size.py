@@ -74,13 +74,13 @@ def _match(count: int, people: int) -> dict:
     """From reading the stored gallery to the ranking and its threshold."""
     subjects = [str(at % people) for at in range(count)]
     probes = torch.randn(1000, *BUNDLED)
-    cohort = Cohort(torch.randn(1000, *BUNDLED), torch.arange(1000) // 10, [""] * 1000)
+    cohort = Cohort(torch.randn(1000, *BUNDLED), [""] * 1000)
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "gallery.npz")
         write_embeddings(path, Embedded(subjects, subjects, torch.randn(count, *BUNDLED)))
         began = time.process_time()
         stored = read_embeddings(path)
     gallery = Gallery(stored.embeddings, stored.subjects)
-    threshold_from_cohort(cohort, gallery, 0.01, "the target")
+    threshold_from_cohort(cohort, gallery, 0.01)
     rank_people(probes, gallery, top=5)
     return _row(f"Matching 1,000 probes to {people:,} people", stored.embeddings, began)
