@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from itertools import islice
+from itertools import islice, starmap
 
 import numpy as np
 import torch
@@ -35,21 +36,25 @@ def embed_stretches(
     """Every stretch's embedding, on the CPU of rank 0. The other ranks must call this too, and get no rows.
 
     `read` takes something else from the model for each batch of n clips, such as its last layer's input.
+    A clip too long for memory gets the mean embedding of equal parts that fit.
     """
     group = encoder.group
-    batches = _batches(np.minimum(stretches.length, clips.frames), BATCH_FRAMES.get(group.device.type, 512))
+    fitting = _frames_that_fit(encoder, stretches)
+    at_once = min(fitting, BATCH_FRAMES.get(group.device.type, BATCH_FRAMES["cpu"]))
+    batches = _batches(np.minimum(stretches.length, clips.frames), at_once)
 
-    def load(batch: np.ndarray) -> tuple[np.ndarray, Inputs]:
+    def load(batch: np.ndarray) -> tuple[np.ndarray, list[Inputs]]:
         chosen = [clips.middle(stretches[at]) for at in batch]
         if occlusions:
             chosen = [occlusions[at].painted(clip) for at, clip in zip(batch, chosen)]
-        return batch, encoder.collate(chosen)
+        return batch, [encoder.collate([clip[part] for clip in chosen]) for part in _parts(len(chosen[0]), fitting)]
+
+    def embed(batch: np.ndarray, parts: list[Inputs]) -> tuple[np.ndarray, Tensor]:
+        found = [read(encoder, inputs, len(batch)) if read else encoder(inputs) for inputs in parts]
+        return batch, torch.stack(found).mean(0).cpu()
 
     mine = group.share(batches)
-    loaded = track(prefetch(load, mine, encoder.workers), description, len(mine))
-    results = (
-        (batch, (read(encoder, inputs, len(batch)) if read else encoder(inputs)).cpu()) for batch, inputs in loaded
-    )
+    results = starmap(embed, track(prefetch(load, mine, encoder.workers), description, len(mine)))
     embeddings, broken = torch.empty(0), []
     with encoder.evaluating():
         for _ in range(0, len(batches), SENT_TOGETHER * group.size):
@@ -75,6 +80,17 @@ def refuse_non_finite(stretches: Stretches, broken: list[int]) -> None:
             f'The model gives non-finite embeddings for {some(names)}. Lower lr, or set "precision: float32". '
             "Checkpoints written before this are intact."
         )
+
+
+def _frames_that_fit(encoder: Encoder, stretches: Stretches) -> int:
+    """On every rank, since they must agree on the batches."""
+    per_frame = encoder.bytes_to_embed(stretches[0]) if len(stretches) else 0
+    return min(encoder.group.collect(max(1, int(encoder.budget / max(1, per_frame)))))
+
+
+def _parts(length: int, most: int) -> list[slice]:
+    count = math.ceil(length / most)
+    return [slice(length * part // count, length * (part + 1) // count) for part in range(count)]
 
 
 def _batches(lengths: np.ndarray, frames: int) -> list[np.ndarray]:
