@@ -6,6 +6,7 @@ import runpy
 import socket
 import sys
 from dataclasses import dataclass
+from importlib import import_module
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
@@ -17,7 +18,9 @@ CONTEXT.set_forkserver_preload(
         "torch.utils.tensorboard",
         "sklearn.decomposition",
         "kornia",
+        "timm.layers",
         "opengait_gouda.driver",
+        "opengait_gouda.plugin.blocks",
         "tests.fixtures",
     ]
 )
@@ -81,8 +84,16 @@ def run(folder, work, *arguments, ranks=1):
     return finish(folder, start(folder, work, *arguments, ranks=ranks))
 
 
-def main_py(opengait, arguments, before=None, gpu=False):
+def without_report():
+    """Drawing the figures takes longer than a small run."""
+    for module in ("publish", "scoring"):
+        import_module(f"opengait_gouda.evaluation.{module}").write_report = lambda folder: None
+
+
+def main_py(opengait, arguments, before=None, gpu=False, report=True):
     """OpenGait's own main.py, in this process."""
+    if not report:
+        without_report()
     if not gpu:  # Only a CPU repeats results bit for bit, or takes more ranks than there are GPUs.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     if before:

@@ -5,6 +5,7 @@ data_cfg:
   num_workers: 2
 
 gouda:
+  recipe: paper
   source_checkpoint: your_checkpoint.pt
   source_dataset: OUMVLP
 

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from ..data.index import scan
+from ..data.names import plain_name
 from ..data.pickles import read_pickle
-from ..data.tables import plain_name, read_number, read_rows, write_rows
+from ..data.tables import read_number, read_rows, write_rows
 from ..errors import GoudaError, refuse
 
 
@@ -46,7 +47,7 @@ def _table(path: Path) -> Iterator[tuple[str, str, np.ndarray]]:
 
 def _pickles(root: Path) -> Iterator[tuple[str, str, np.ndarray]]:
     """SMPLify-X writes a dict for each image and person; Gait3D has rows of camera, pose and betas."""
-    for entry in scan(root):
+    for entry in scan(root, by_position=True):
         if entry.pickled:
             path = Path(entry.folder, entry.files[0])  # The first person is the most confident.
             stored = read_pickle(path)

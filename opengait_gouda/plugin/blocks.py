@@ -11,13 +11,13 @@ from typing import Any
 from ..body_shape.config import NovelViewBlock
 from ..compute.devices import has_bfloat16, keep_freed_memory
 from ..config import parse
-from ..engine.shutdown import on_first_rank
 from ..request import Request
 from .adapting import adapting
 from .body_shape import keep_novel_views, network_class
 from .compat.devices import world
 from .compat.shutdown import end_together
 from .config_file import merged
+from .host_config import host_config
 from .job import Job
 
 
@@ -29,12 +29,11 @@ def apply_blocks(
     keep_freed_memory()
     if "gouda" in written:
         group, job = world(), Job(written, config)
-        model = job.network()
-        cfgs = job.opengait_cfgs(
-            defaults, group.size, float16=group.device.type == "cuda" and not has_bfloat16(group.device)
-        )
-        on_first_rank(group, job.folder.claim)
-        setattr(models, job.model, adapting(model, job, request))
+        model = adapting(job, request)
+        float16 = group.device.type == "cuda" and not has_bfloat16(group.device)
+        cfgs = host_config(job, defaults, group.size, float16)
+        group.on_first(job.folder.claim)
+        setattr(models, job.model, model)
         return cfgs
 
     cfgs = merged(defaults, written)

@@ -14,18 +14,19 @@ from ..body_shape.config import BodyShapeBlock, NovelViewBlock
 from ..body_shape.priors import read_priors, write_betas
 from ..compute.ranks import ProcessGroup
 from ..config import parse
-from ..data.tables import plain_name
-from ..engine.shutdown import on_first_rank
+from ..data.masks import HEIGHT, WIDTH
+from ..data.names import plain_name
 from ..errors import GoudaError
 from .compat.devices import world
 from .config_file import locate
-from .network import encoder_for, model_class, renamed
+from .network import encoder_for, model_class, refuse_missing_weights, renamed
 
 NO_NOVEL_VIEWS = "novel_view leaves no sequence. It needs CASIA-B's view folders, 000 to 180."
 
 
 def network_class(cfgs: dict[str, Any], config: Path) -> Any:
     """The configured model, with the branch if the config has its block."""
+    refuse_missing_weights(cfgs["model_cfg"])
     model = model_class(cfgs["model_cfg"]["model"])
     if "body_shape" not in cfgs:
         return model
@@ -44,7 +45,7 @@ def with_shape_branch(base: Any, block: BodyShapeBlock, config: Path) -> type:
         def build_network(self, model_cfg: dict[str, Any]) -> None:
             super().build_network(model_cfg)
             backbone = encoder_for(self, super().forward, ProcessGroup(), "float32")
-            channels = backbone.probe(64, 44).shape[1]
+            channels = backbone.probe(np.zeros((1, HEIGHT, WIDTH), np.uint8)).shape[1]
             backbone.lay_out(channels_last=False)
             self.shape_branch = ShapeBranch(block, channels)
 
@@ -80,7 +81,7 @@ def with_shape_branch(base: Any, block: BodyShapeBlock, config: Path) -> type:
             found = super().inference(rank)
             if export := block.export:
                 names = ["/".join(info[:3]) for info in self.test_loader.dataset.seqs_info]
-                on_first_rank(world(), lambda: write_betas(export.expanduser(), names, found["betas"]))
+                world().on_first(lambda: write_betas(export.expanduser(), names, found["betas"]))
                 self.msg_mgr.log_info(f"Inferred shapes are in {export}")
             return found
 

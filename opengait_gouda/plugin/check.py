@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,182 +15,179 @@ import torch
 
 from ..compute.devices import best_device
 from ..compute.ranks import ProcessGroup
-from ..data.sequences import CACHE_BYTES, Sequences, survey
+from ..config import Locations, Settings
+from ..data.contact_sheet import ROWS, contact_sheet
+from ..data.masks import spread
+from ..data.sequences import Sequences
+from ..data.survey import Survey, survey
+from ..engine.assembly import check_identity
+from ..engine.embedder import Embedder
 from ..engine.encoder import Encoder
-from ..engine.panel import Panel
+from ..engine.recipe import Recipe
 from ..engine.run_folder import KEEP
-from ..engine.setup import RECIPES, run_identity
-from ..engine.target import Target, describe_target, make_target
+from ..engine.target import Target, make_target
 from ..errors import GoudaError
-from ..files import MB
-from ..method.similarity import TILE, dot
+from ..files import MB, write_atomic
+from ..progress import track
+from ..recipes import RECIPES, parse_block, parse_settings
 from ..request import Request
 from ..views.estimate import Estimate, histogram
-from .checkout import find_checkout, import_opengait
-from .checkpoints import load_strictly
+from . import forecast
+from .checkout import NoCheckout, find_checkout
 from .config_file import read_config
 from .job import Job
-from .network import bare_network, encoder_for
+from .outcome import frame_limit
+from .plan import describe  # noqa: F401
+from .standalone import inside, open_model
 
 T = TypeVar("T")
-VIEW_SAMPLE = 300
+VIEW_SAMPLE = 300  # Sequences whose views stand in for all. Estimating the rest is the run's job.
+PICTURED = 8  # Tracks that are left out, at the end of the contact sheet.
+GB = 1024 * MB
 
 
 def check_config(config: Path, request: Request, opengait: Path | None) -> dict[str, Any]:
-    """The faults, and as much of the plan as they leave. Nothing is written."""
-    faults: dict[str, None] = {}
-    plan: dict[str, Any] = {}
-
-    def attempt(step: Callable[[], T]) -> T | None:
-        try:
-            return step()
-        except GoudaError as fault:
-            faults[str(fault)] = None
-            return None
-
-    config, group = config.absolute(), ProcessGroup(device=best_device())
+    """The faults, and as much of the plan as they leave. It writes a contact sheet beside the config, and no more."""
+    config = config.absolute()
     written = read_config(config, request)
     if "gouda" not in written:
         raise GoudaError(f'{config} has no "gouda:" block. "gouda init" writes a config that has one.')
+    check = _Check(Job(written, config), opengait and opengait.absolute())
     with ExitStack() as stack:
-        if root := attempt(lambda: find_checkout(opengait)):
-            stack.callback(os.chdir, os.getcwd())
-            os.chdir(root)  # As main.py's relative paths see it.
-        job = Job(written, config)
-        valid = attempt(lambda: job.block)
+        with suppress(NoCheckout):  # The bundled model needs none, and any other will say so.
+            check.opengait = find_checkout(check.opengait)
+            stack.enter_context(inside(check.opengait))
+        check.everything()
+    return {"faults": list(check.faults), **check.plan}
+
+
+class _Check:
+    def __init__(self, job: Job, opengait: Path | None) -> None:
+        self.job, self.opengait = job, opengait
+        self.group = ProcessGroup(device=best_device())
+        self.ranks = max(1, torch.cuda.device_count())
+        self.faults: dict[str, None] = {}
+        self.plan: dict[str, Any] = {}
+        self.preparing = 0.0  # The seconds that a run will spend on reading the target and finding its views.
+
+    def attempt(self, step: Callable[..., T], *arguments: Any) -> T | None:
+        try:
+            return step(*arguments)
+        except GoudaError as fault:
+            self.faults[str(fault)] = None
+            return None
+
+    def everything(self) -> None:
+        job = self.job
+        valid = self.attempt(getattr, job, "block")
         if not valid:
-            job.block = job.valid_part()
-        for part in ("root", "partition", "workers", "cutting", "source_weights", "views"):
-            attempt(lambda: getattr(job, part))  # noqa: B023
-        attempt(job.folder.refuse_foreign)
-        encoder = attempt(lambda: _encoder(job, root, group)) if root else None
-        target, preparing = attempt(lambda: _target(job, group, attempt)) or (None, 0.0)
-        attempt(lambda: job.partition.test and survey(job.sequences(train=False, cache=False), group, job.workers))
-        if encoder and valid:
-            attempt(lambda: job.folder.refuse_changes(run_identity(job.block, encoder.module)))
-        if target:
-            plan.update(target=target.counts, histogram=histogram(target.train.views.tolist()), views=job.views.name)
-        if target and encoder and valid:
-            plan.update(attempt(lambda: _cost(job, target, encoder, preparing)) or {})
-    return {"faults": list(faults), **plan}
+            job.block = _usable_part(job)
+        for part in ("root", "partition", "workers", "source_weights", "views"):
+            self.attempt(getattr, job, part)
+        self.attempt(job.folder.refuse_foreign)
+        encoder = self.attempt(open_model, job, self.group, self.opengait, job.settings.precision)
+        target = self.attempt(self._target)
+        test_lengths = self.attempt(self._test_lengths)
+        if not (valid and encoder and target):
+            return
+        settings = job.settings_for(target.train.sequences)
+        self.attempt(check_identity, settings, encoder, job.folder)
+        self.attempt(_refuse_unwritable, job)
+        self.attempt(self._forecast, settings, target, encoder, test_lengths)
+
+    def _target(self) -> Target:
+        job, began = self.job, time.perf_counter()
+        sequences = job.sequences(train=True, cache=False)
+        self.plan.update(layout=sequences.describe(), input=job.describe_input(sequences))
+        found = None
+        try:
+            found = survey(sequences, self.group, job.workers, judge=job.settings.judge_tracks)
+        finally:  # Most of all where the tracks are mostly bad.
+            self._picture(sequences, found)
+        left_out = {sequences.names[at]: cause for at, cause in found.left_out.items()}
+        self.plan.update(notes=found.notes, left_out=left_out)
+        target = make_target(sequences, found, self._views(sequences, found), sequences.subjects, job.settings)
+        self.preparing += time.perf_counter() - began
+        self.plan.update(target=target.counts, histogram=histogram(target.train.views.tolist()), views=job.views.name)
+        return target
+
+    def _picture(self, sequences: Sequences, found: Survey | None) -> None:
+        kept = found.kept if found else range(len(sequences))
+        causes = dict(list(found.left_out.items())[:PICTURED]) if found else {}
+        captions = {at: f"LEFT OUT, {cause}" for at, cause in causes.items()}
+        shown = [kept[at] for at in spread(len(kept), ROWS)]
+        path = self.job.config.with_suffix(".contact-sheet.png")
+        with suppress(GoudaError, OSError):  # A config may lie in a folder that is not the user's to write in.
+            write_atomic(path, contact_sheet(sequences, [*shown, *captions], captions))
+            self.plan["contact_sheet"] = str(path)
+
+    def _views(self, sequences: Sequences, found: Survey) -> list[Estimate]:
+        source, count = self.job.views, len(sequences)
+        if source.name != "silhouettes" or len(found.kept) <= VIEW_SAMPLE:
+            return source.views(sequences, self.group, skip=found.left_out)
+        began = time.perf_counter()
+        chosen = np.sort(np.random.default_rng(0).permutation(found.kept)[:VIEW_SAMPLE])
+        sample = source.views(sequences.select(chosen.tolist()), self.group)
+        self.preparing += (time.perf_counter() - began) * (count / len(sample) - 1) / self.ranks
+        self.plan["views_sampled"] = True
+        return [sample[at * len(sample) // count] for at in range(count)]
+
+    def _test_lengths(self) -> np.ndarray | None:
+        job = self.job
+        if not (job.locations.test_data or job.partition.test):
+            return None
+        found = survey(job.sequences(train=False, cache=False), self.group, job.workers, judge=False)
+        self.plan["test_notes"] = found.notes
+        return found.lengths
+
+    def _forecast(self, settings: Settings, target: Target, encoder: Encoder, test_lengths: np.ndarray | None) -> None:
+        def made(chosen: Settings) -> Recipe:
+            return RECIPES[chosen.recipe](chosen, Embedder(encoder, target, chosen), lambda line: None)
+
+        # Alone in a bar, since a full-size model takes a while on a CPU.
+        (model,) = (forecast.measure(encoder, target.train[at]) for at in track([0], "Timing the model", 1))
+        recipe = made(settings)
+        seconds = {settings.recipe: forecast.run_seconds(recipe, model, self.ranks)}
+        shared = settings.model_dump(include=settings.model_fields_set & Settings.model_fields.keys())
+        for name in RECIPES.keys() - seconds.keys():
+            with suppress(GoudaError):  # That recipe cannot take this target.
+                other = made(parse_settings({**shared, "recipe": name}))
+                seconds[name] = forecast.run_seconds(other, model, self.ranks)
+
+        memory = {"run": forecast.run_memory(recipe, model, self.ranks)}
+        if test_lengths is not None:
+            limit = frame_limit(self.job)
+            memory["evaluate"] = forecast.scoring_memory(encoder, model, test_lengths, limit, self.ranks)
+        self.plan.update(
+            recipe=settings.recipe,
+            iterations=recipe.cost()[1] + recipe.stages * (type(recipe).solve is not Recipe.solve),
+            device="GPU" if self.group.device.type == "cuda" else "CPU",
+            ranks=self.ranks,
+            seconds=round(self.preparing + seconds[settings.recipe]),
+            recipe_seconds={name: round(self.preparing + seconds[name]) for name in sorted(seconds, key=seconds.get)},  # type: ignore[arg-type]
+            memory_gb=round(memory["run"].host / GB, 1),
+            memory={
+                command: {"host_gb": round(float(need.host) / GB, 2), "device_gb": round(float(need.device) / GB, 2)}
+                for command, need in memory.items()
+            },
+            output=str(self.job.folder.path),
+        )
 
 
-def describe(plan: dict[str, Any]) -> str:
-    lines = []
-    if "target" in plan:
-        lines += [
-            describe_target(plan["target"]),
-            f"Views, from {plan['views']}{' (a sample, scaled up)' if plan['views'] == 'silhouettes' else ''}:",
-            plan["histogram"],
-        ]
-    if "iterations" in plan:
-        lines += [
-            "The {recipe} recipe takes at most {iterations:,} iterations.".format(**plan),
-            f"On this {plan['device']}: about {plan['seconds'] / 60:,.1f} minutes and {plan['memory_gb']:.1f} GB.",
-            f"Run folder: {plan['output']}",
-        ]
-    return "\n".join(
-        [
-            *lines,
-            *(f"FAULT: {fault}" for fault in plan["faults"]),
-            *([] if plan["faults"] else ["No faults."]),
-        ]
-    )
+def _usable_part(job: Job) -> tuple[Settings, Locations]:
+    """The block's paths with default settings, so that a check can go on past a bad value."""
+    given = job.written["gouda"] if isinstance(job.written["gouda"], dict) else {}
+    paths = {key: given[key] for key in Locations.model_fields if isinstance(given.get(key), str)}
+    return parse_block({"source_checkpoint": "checkpoint", **paths})
 
 
-def _encoder(job: Job, root: Path, group: ProcessGroup) -> Encoder:
-    import_opengait(root)
-    model = bare_network(job.network(), job.model_cfg, job.source_dataset)
-    load_strictly(model, job.source_weights, job.source_path)
-    return encoder_for(model.to(group.device), model.forward, group, job.block.precision)
-
-
-def _target(job: Job, group: ProcessGroup, attempt: Callable[[Callable[[], Any]], Any]) -> tuple[Target, float] | None:
-    """The target, and the seconds that a run will spend on reading it and finding its views."""
-    began, sequences = time.perf_counter(), job.sequences(train=True, cache=False)
-    found = attempt(lambda: survey(sequences, group, job.workers))
-    estimates: list[Estimate] = []
-    unspent = 0.0
-    if job.views.name != "silhouettes":
-        estimates = job.views.views(sequences, group)
-    elif found:  # Estimating them all is the run's job; a sample stands in for the rest.
-        chosen = np.sort(np.random.default_rng(0).permutation(len(sequences))[:VIEW_SAMPLE])
-        loaded, sampled = Sequences([sequences[at] for at in chosen], height=sequences.height), time.perf_counter()
-        sample = job.views.views(loaded, group)
-        unspent = (time.perf_counter() - sampled) * (len(sequences) / len(sample) - 1)
-        estimates = [sample[at * len(sample) // len(sequences)] for at in range(len(sequences))]
-    if not found:
-        return None
-    subjects = [entry.subject for entry in sequences.items]
-    return make_target(sequences, found, estimates, subjects, job.block), time.perf_counter() - began + unspent
-
-
-def _cost(job: Job, target: Target, encoder: Encoder, preparing: float) -> dict[str, Any]:
-    """Scaled up from a timed pass over a few clips."""
-    settings, train, device = job.block, target.train, encoder.group.device
-    size = train.sequences.height, train.sequences.width
-    dimensions = encoder.probe(*size)[0].numel()
-    encoder.train(settings.freeze_batch_norm)
-    recipe = RECIPES[settings.recipe](settings, train, encoder)
-    stages = len(settings.curriculum)
-    iterations = sum(
-        recipe.steps(stage, int(len(train) * top / 100) + 1) for stage, top in enumerate(settings.curriculum)
-    )
-
-    clips = torch.rand(
-        16 if device.type == "cuda" else max(2, 64 // settings.clip_frames),
-        settings.clip_frames,
-        *size,
-        device=device,
-    )
-    frames = clips.shape[0] * clips.shape[1]
-    kept: dict[int, int] = {}
-
-    def keep(tensor: torch.Tensor) -> torch.Tensor:
-        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-        return tensor.detach()
-
-    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-        encoder(clips).sum().backward()
-    learning = _seconds(lambda: encoder(clips).sum().backward(), device) / frames
-    with encoder.evaluating():
-        embedding = _seconds(lambda: encoder(clips), device) / frames
-    rows = torch.rand(TILE, dimensions, device=device)
-    mining = stages * _seconds(lambda: dot(rows, rows), device) * (len(train) / TILE) ** 2
-
-    step_frames = recipe.clips_per_pair * settings.batch_triplets * settings.clip_frames
-    panel = Panel(target, encoder, settings)
-    train_frames, panel_frames = (
-        int(np.minimum(part.length, settings.embed_frames).sum()) for part in (train, panel.stretches)
-    )
-    check_frames = panel_frames + 4 * len(panel.stretches) * panel.half_clips.frames
-    embedded = stages * train_frames + check_frames * (1 + max(1, stages * settings.checks_per_stage))
-    weights = sum(value.numel() * value.element_size() for value in job.source_weights.values())
-    cache = min(CACHE_BYTES, int(train.length.sum()) * size[0] * size[1])
-    memory = (
-        1.3 * sum(kept.values()) * step_frames / frames + 6 * weights + 8 * len(train) * dimensions + cache + 800 * MB
-    )
+def _refuse_unwritable(job: Job) -> None:
     place = next(folder for folder in (job.folder.path, *job.folder.path.parents) if folder.exists())
     if not os.access(place, os.W_OK) or not place.is_dir():
         raise GoudaError(f"gouda.output: cannot write in {place}.")
-    if (needed := (4 * KEEP + 6) * weights) > shutil.disk_usage(place).free:
+    weights = sum(value.numel() * value.element_size() for value in job.source_weights.values())
+    states = (KEEP + 1) * forecast.ADAM_COPIES  # One more while the oldest is replaced.
+    stages = len(getattr(job.settings, "curriculum", ())) + 1
+    needed = (states + 2 + stages * max(2, job.settings.checks_per_stage)) * weights
+    if needed > shutil.disk_usage(place).free:
         raise GoudaError(f"gouda.output: the checkpoints need {needed / MB:,.0f} MB, more than is free in {place}.")
-    return {
-        "recipe": settings.recipe,
-        "iterations": iterations,
-        "device": "GPU" if device.type == "cuda" else "CPU",
-        "seconds": round(preparing + iterations * step_frames * learning + embedded * embedding + mining),
-        "memory_gb": round(memory / 2**30, 1),
-        "output": str(job.folder.path),
-    }
-
-
-def _seconds(work: Callable[[], object], device: torch.device) -> float:
-    times = []
-    for _ in range(2):  # The first includes warming up.
-        began = time.perf_counter()
-        work()
-        if device.type == "cuda":
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - began)
-    return min(times)

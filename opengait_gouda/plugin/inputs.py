@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from functools import cached_property
+from contextlib import nullcontext, suppress
+from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
 
@@ -15,9 +15,11 @@ from torch import Tensor, nn
 
 from ..data.masks import HEIGHT, to_width
 from ..data.sequences import Sequences
+from ..engine.encoder import MISFITS
+from ..engine.weights import modes_kept
 from ..errors import GoudaError
-from .network import MISFITS, inference_forward
-from .samples import Sample, Samples
+from .network import inference_forward
+from .samples import Sample, Samples, first_readable
 
 DEFAULT_TRANSFORM = [{"type": "BaseSilCuttingTransform"}]  # As in OpenGait's default.yaml.
 _HEIGHTS = (HEIGHT, 2 * HEIGHT)  # The sizes to which OpenGait's models align their frames.
@@ -47,9 +49,12 @@ class Inputs:
     device as bytes. All other inputs go through the model's own `inputs_pretreament`.
     """
 
-    def __init__(self, model: nn.Module, cfgs: dict[str, Any]) -> None:
+    def __init__(self, model: nn.Module, kind: Any, cfgs: dict[str, Any]) -> None:
+        """`kind` is the class whose `forward` and `inputs_pretreament` are the model's own."""
         evaluator_cfg = cfgs.get("evaluator_cfg") or {}
-        self.model = model
+        self.model, self.kind = model, kind
+        self.forward = inference_forward(model, partial(kind.forward, model))
+        self.example: Sample | None = None  # Of the last sequences prepared, unless they are plain silhouettes.
         self.sampler = evaluator_cfg.get("sampler") or {}
         self.transform_cfg = evaluator_cfg.get("transform") or DEFAULT_TRANSFORM
         self.transforms = _built(self.transform_cfg)
@@ -71,7 +76,9 @@ class Inputs:
         if not self.plain:
             found.parsing = "Parsing" in str(self.transform_cfg)
             found.height = height or self._hinted_height
-            return Samples(found, self.sampler.get("points_in_use") or {})
+            samples = Samples(found, self.sampler.get("points_in_use") or {})
+            self.example = first_readable(samples)
+            return samples
         stored = found.stored_size()
         candidates = []
         if stored and stored[0] == (height or stored[0]):
@@ -80,7 +87,7 @@ class Inputs:
             candidates += self._sizes(each)
         # If none fits, the first is kept, and the model's own error says why.
         found.height, found.width = next((size for size in candidates if self._fits(*size)), candidates[0])
-        return found.select(range(len(found)))
+        return found
 
     def _pretreat(self, clips: Sequence[Sample]) -> tuple[Tensor, ...]:
         clips = [self._of_fixed_length(clip) for clip in clips]
@@ -91,7 +98,7 @@ class Inputs:
         try:
             # OpenGait moves the tensors to the current GPU, which a reading thread must be told.
             with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-                tensors, *_ = at_inference.inputs_pretreament([by_input, [0] * len(clips), None, None, None])
+                tensors, *_ = self.kind.inputs_pretreament(at_inference, [by_input, [0], None, None, None])
         except MISFITS as error:
             shapes = [list(array.shape) for array in clips[0].arrays]
             raise GoudaError(
@@ -141,22 +148,12 @@ class Inputs:
 
     def _fits(self, height: int, width: int) -> bool:
         if (height, width) not in self._fitting:
-            self._fitting[height, width] = _embeds(self.model, (1, _TRIAL_FRAMES, height, width), self._device)
+            self._fitting[height, width] = False
+            with suppress(*MISFITS), modes_kept(self.model), torch.no_grad():
+                self.model.eval()
+                self.forward(torch.zeros(1, _TRIAL_FRAMES, height, width, device=self._device))
+                self._fitting[height, width] = True
         return self._fitting[height, width]
-
-
-def _embeds(model: nn.Module, shape: tuple[int, ...], device: torch.device) -> bool:
-    modes = {layer: layer.training for layer in model.modules()}
-    model.eval()
-    try:
-        with torch.no_grad():
-            inference_forward(model, model.forward)(torch.zeros(shape, device=device))
-    except MISFITS:
-        return False
-    finally:
-        for layer, training in modes.items():
-            layer.training = training
-    return True
 
 
 def _built(transform_cfg: Any) -> list[Callable[[np.ndarray], np.ndarray]]:

@@ -1,30 +1,42 @@
-"""A config with a `gouda` block, resolved: which data, which source, which run folder."""
+"""A config with a `gouda` block, resolved: which source, which data, which run folder."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ..body_shape.config import NovelViewBlock
-from ..config import GoudaBlock, Settings, parse
+from ..compute.ranks import ProcessGroup
+from ..config import Locations, Settings, parse
 from ..data.datasets import known_as
-from ..data.index import scan
+from ..data.masks import HEIGHT
 from ..data.partition import Partition, read_partition
-from ..data.sequences import Sequences
+from ..data.sequences import Sequences, open_sequences
+from ..engine.encoder import Encoder
+from ..engine.migrations import FORMAT
 from ..engine.run_folder import RunFolder
 from ..errors import GoudaError, some
-from ..views.sources import FROM_POSES, SOURCES, ViewSource, default_source
+from ..recipes import RECIPES, parse_block
+from ..views.sources import SOURCES, ViewSource, default_source, needs_poses
 from .body_shape import NO_NOVEL_VIEWS, network_class
 from .checkpoints import read_weights, with_class_count
 from .config_file import locate, merged
+from .host_config import GOUDA_LOSS, whole_block  # noqa: F401
+from .inputs import Inputs
+from .samples import ViewsFromMasksBeside
 
-GOUDA_LOSS = {"type": "GoudaLoss", "log_prefix": "gouda"}
-_GREW_STAR = 2000
+BUNDLED = "GoudaSetNetwork"
+_GREW_STAR = 2000  # The paper's GREW*: this many of GREW's training subjects adapt, and as many are scored.
+_MOST_WORKERS = 256
 
 
 class Job:
-    """Each part is worked out on first use, so that `gouda check` can try them one by one."""
+    """Each part is worked out on first use, so that `gouda check` can try them one by one.
+
+    Sequences are read for the model that `encoder` was given; before that, as the bundled model takes them.
+    """
 
     def __init__(self, cfgs: dict[str, Any], config: Path) -> None:
         self.written, self.config = cfgs, config.absolute()
@@ -39,37 +51,55 @@ class Job:
         self.data = cfgs["data_cfg"]
         self.dataset: str = self.data["dataset_name"]
         self.model: str = cfgs["model_cfg"]["model"]
+        self.bundled = self.model == BUNDLED and "body_shape" not in cfgs
+        self.inputs: Inputs | None = None
 
     @cached_property
-    def block(self) -> GoudaBlock:
-        return parse(GoudaBlock, self.written["gouda"])
+    def block(self) -> tuple[Settings, Locations]:
+        values = whole_block(self.written)
+        if "recipe" not in values and (earlier := self._recipe_of_earlier_release(values)):
+            values["recipe"] = earlier
+        return parse_block(values)
 
-    def valid_part(self) -> GoudaBlock:
-        """The block's usable paths with default settings, so that a check can go on past a bad value."""
-        given = self.written["gouda"] if isinstance(self.written["gouda"], dict) else {}
-        paths = GoudaBlock.model_fields.keys() - Settings.model_fields.keys()
-        usable = {key: given[key] for key in paths if isinstance(given.get(key), str)}
-        return parse(GoudaBlock, {"source_checkpoint": "checkpoint", **usable})
+    @property
+    def settings(self) -> Settings:
+        return self.block[0]
 
-    def network(self) -> Any:
+    @property
+    def locations(self) -> Locations:
+        return self.block[1]
+
+    @cached_property
+    def folder(self) -> RunFolder:
+        if self.locations.output:
+            return RunFolder(self.locations.output.expanduser().absolute())
+        return RunFolder(self._default_folder(self.settings.recipe, self.locations.source_checkpoint))
+
+    def _default_folder(self, recipe: str, source: Path) -> Path:
+        return Path(
+            "output", self.dataset.replace("*", "-star"), self.model, f"gouda-{recipe}-{source.stem}"
+        ).absolute()
+
+    def _recipe_of_earlier_release(self, values: dict[str, Any]) -> str | None:
+        """The default recipe has changed. A config that names none still means the run that it made before that."""
+        source, output = Path(str(values.get("source_checkpoint"))), values.get("output")
+        places = (
+            [Path(str(output)).expanduser()] if output else [self._default_folder(name, source) for name in RECIPES]
+        )
+        for identity in (RunFolder(place).identity() for place in places):
+            if identity.get("format", FORMAT) < FORMAT and not identity["retired"]:
+                return identity["recipe"]
+        return None
+
+    # The source.
+
+    @cached_property
+    def model_class(self) -> Any:
         return network_class(self.written, self.config)
 
     @cached_property
-    def root(self) -> Path:
-        return locate(self.data["dataset_root"], self.config, "data_cfg.dataset_root")
-
-    @cached_property
-    def partition(self) -> Partition:
-        """With none given, the data set's own: default.yaml would supply CASIA-B's, whatever the target."""
-        star = self.dataset == "GREW*"
-        name = known_as(self.dataset) or self.dataset
-        path = self.data.get("dataset_partition") or f"datasets/{name}/{name}.json"
-        partition = read_partition(locate(path, self.config, "data_cfg.dataset_partition"))
-        return Partition(partition.train[:_GREW_STAR], partition.train[-_GREW_STAR:]) if star else partition
-
-    @cached_property
     def source_path(self) -> Path:
-        return locate(self.block.source_checkpoint, self.config, "gouda.source_checkpoint")
+        return locate(self.locations.source_checkpoint, self.config, "gouda.source_checkpoint")
 
     @cached_property
     def source_weights(self) -> dict[str, Any]:
@@ -78,100 +108,123 @@ class Job:
     @cached_property
     def source_dataset(self) -> str:
         """GaitGL has a second stem convolution if it was trained on OUMVLP or GREW."""
-        given = self.block.source_dataset
-        return known_as(given) or given or ("OUMVLP" if "conv3d.2.conv3d.weight" in self.source_weights else "CASIA-B")
+        if given := self.locations.source_dataset:
+            return known_as(given) or given
+        return "OUMVLP" if "conv3d.2.conv3d.weight" in self.source_weights else "CASIA-B"
 
     @cached_property
     def model_cfg(self) -> dict[str, Any]:
         by_source = self.written.get("model_cfg_by_source") or {}
-        if by_source and self.block.source_dataset is None:
+        if by_source and self.locations.source_dataset is None:
             raise GoudaError(f"gouda.source_dataset is required with model_cfg_by_source: one of {some(by_source)}.")
         model_cfg = merged(self.written["model_cfg"], by_source.get(self.source_dataset) or {})
         return with_class_count(model_cfg, self.source_weights)
 
-    @cached_property
-    def folder(self) -> RunFolder:
-        name = f"gouda-{self.block.recipe}-{self.block.source_checkpoint.stem}"
-        default = Path("output", self.dataset.replace("*", "-star"), self.model, name)
-        return RunFolder((self.block.output or default).expanduser().absolute())
+    def encoder(self, model: Any, group: ProcessGroup, precision: str) -> Encoder:
+        """For an instance of `model_class` that is on the group's device."""
+        self.inputs = Inputs(model, self.model_class, self.written)
+        return Encoder(model, group, self.inputs.forward, precision, self.workers, self.inputs.collate)
+
+    # The target.
 
     @cached_property
-    def views(self) -> ViewSource:
-        name = self.block.views or default_source(self.dataset)
-        if name not in SOURCES and (Path(name).suffix or "/" in name):
-            name = str(locate(name, self.config, "gouda.views"))
-        poses = (
-            locate(self.block.poses, self.config, "gouda.poses") if self.block.poses and name in FROM_POSES else None
-        )
-        lifter = self.block.mhformer_checkpoint
-        if lifter and "://" not in lifter:
-            lifter = str(locate(lifter, self.config, "gouda.mhformer_checkpoint"))
-        return ViewSource(name, self.root, self.dataset, poses, lifter)
+    def root(self) -> Path:
+        return locate(self.data["dataset_root"], self.config, "data_cfg.dataset_root")
+
+    @property
+    def default_partition(self) -> str:
+        """The data set's own: default.yaml would supply CASIA-B's, whatever the target."""
+        name = known_as(self.dataset) or self.dataset
+        return f"datasets/{name}/{name}.json"
+
+    @cached_property
+    def partition(self) -> Partition:
+        path = self.data.get("dataset_partition") or self.default_partition
+        partition = read_partition(locate(path, self.config, "data_cfg.dataset_partition"))
+        if self.dataset == "GREW*":
+            return Partition(partition.train[:_GREW_STAR], partition.train[-_GREW_STAR:])
+        return partition
 
     @cached_property
     def workers(self) -> int:
         workers = self.data.get("num_workers", 1)
-        if not isinstance(workers, int) or not 0 <= workers <= 256:
-            raise GoudaError(f"data_cfg.num_workers must be a whole number from 0 to 256, but is {workers!r}.")
+        if not isinstance(workers, int) or not 0 <= workers <= _MOST_WORKERS:
+            raise GoudaError(f"data_cfg.num_workers must be a whole number up to {_MOST_WORKERS}, but is {workers!r}.")
         return workers
 
     @cached_property
-    def cutting(self) -> bool:
-        """Whether the model sees frames with their sides cut off. We apply that transform ourselves."""
-        transform = (self.written.get("evaluator_cfg") or {}).get("transform") or [{"type": "BaseSilCuttingTransform"}]
-        for kind in ("BaseSilCuttingTransform", "BaseSilTransform"):
-            if transform == [{"type": kind}]:
-                return kind == "BaseSilCuttingTransform"
-        raise GoudaError(
-            f"evaluator_cfg.transform is {transform}. Adaptation takes models with one input of silhouettes, "
-            "under BaseSilCuttingTransform or BaseSilTransform with no options."
-        )
-
-    def sequences(self, train: bool, cache: bool) -> Sequences:
-        subjects = self.partition.train if train else self.partition.test
-        if not subjects:
-            raise GoudaError(f"The partition has no subjects in {'TRAIN_SET' if train else 'TEST_SET'}.")
+    def data_in_use(self) -> list[int] | None:
         in_use = self.data.get("data_in_use")
         if in_use is not None and not (isinstance(in_use, list) and all(isinstance(at, int) for at in in_use)):
             raise GoudaError(f"data_cfg.data_in_use must be a list such as [false, true], but is {in_use!r}.")
-        entries, height = scan(self.root, subjects), self.block.frame_height
+        return in_use
+
+    @property
+    def views(self) -> ViewSource:
+        """A model that takes no silhouettes gets its views from its own keypoints, or else from masks beside it."""
+        locations, example = self.locations, self.inputs and self.inputs.example
+        name = locations.views or default_source(self.dataset)
+        if name == "silhouettes" and example and example.silhouettes is None:
+            if locations.views or not example.has_poses:
+                return ViewsFromMasksBeside(name, self.root, self.dataset)
+            name = "keypoints"
+        if name not in SOURCES and (Path(name).suffix or "/" in name):
+            name = str(locate(name, self.config, "gouda.views"))
+        poses, in_use = None, None
+        if needs_poses(name) and locations.poses:
+            poses = locate(locations.poses, self.config, "gouda.poses")
+        elif needs_poses(name):
+            poses, in_use = self.root, self.data_in_use if example and example.has_poses else None
+        lifter = locations.mhformer_checkpoint
+        if lifter and "://" not in lifter:
+            lifter = str(locate(lifter, self.config, "gouda.mhformer_checkpoint"))
+        return ViewSource(name, self.root, self.dataset, poses, lifter, in_use)
+
+    def sequences(self, train: bool, cache: bool = True) -> Sequences:
+        """Those that adapt, or those that are scored."""
+        if not train and self.locations.test_data:
+            return self.read(locate(self.locations.test_data, self.config, "gouda.test_data"), cache=cache)
+        subjects = self.partition.train if train else self.partition.test
+        if train and not subjects:
+            raise GoudaError("The partition's TRAIN_SET is empty. List the subjects or tracks to adapt on in it.")
+        if not subjects:
+            raise GoudaError(
+                "The partition's TEST_SET is empty, so there is nobody to score. List people in it that the run did "
+                "not adapt on, or name a folder of labelled people in gouda.test_data."
+            )
+        found = open_sequences(self.root, subjects, self.locations.layout, data_in_use=self.data_in_use, cache=cache)
         if "novel_view" in self.written:
             novel = parse(NovelViewBlock, self.written["novel_view"], "novel_view")
-            entries = [entry for entry in entries if novel.keeps(entry.name.rpartition("/")[2], train)]
-            if not entries:
+            kept = [at for at, name in enumerate(found.names) if novel.keeps(name.rpartition("/")[2], train)]
+            if not kept:
                 raise GoudaError(NO_NOVEL_VIEWS)
-        width = None if self.cutting else Sequences(entries[:1], height=height, data_in_use=in_use).stored(0).shape[2]
-        return Sequences(entries, height=height, width=width, data_in_use=in_use, cache=cache)
+            found = found.select(kept)
+        return self._for_model(found)
 
-    def opengait_cfgs(self, defaults: dict[str, Any], processes: int, float16: bool) -> dict[str, Any]:
-        """The config that OpenGait gets. Whatever the source's config says about training is replaced."""
-        written = {key: value for key, value in self.written.items() if value is not None}
-        cfgs = merged(defaults, written)
-        # OpenGait joins save_name onto its output tree, so an absolute one puts its logs in the run folder.
-        engine = {"save_name": str(self.folder.path), "restore_hint": str(self.source_path)}
-        trainer: dict[str, Any] = {
-            "restore_hint": max(self.folder.iterations(), default=0) or engine["restore_hint"],
-            "sampler": {"type": "GoudaSampler"},
-            "transform": [],
-            "with_test": False,
-            "find_unused_parameters": True,
-            "fix_BN": self.block.freeze_batch_norm,
-            "sync_BN": not self.block.freeze_batch_norm,
-            "enable_float16": float16 and self.block.precision == "auto" and cfgs["trainer_cfg"]["enable_float16"],
-            # The checkpoint callback decides what is due, and the sampler ends the run.
-            "save_iter": 1,
-            "total_iter": 10**12,
-        }
-        sampler = {**cfgs["evaluator_cfg"]["sampler"], "batch_size": processes}
-        return {
-            **cfgs,
-            "data_cfg": {
-                **cfgs["data_cfg"],
-                "test_dataset_name": self.data.get("test_dataset_name", self.dataset),
-            },
-            "model_cfg": self.model_cfg,
-            "loss_cfg": dict(GOUDA_LOSS),
-            "scheduler_cfg": {"scheduler": "MultiStepLR", "milestones": []},
-            "trainer_cfg": {**cfgs["trainer_cfg"], **engine, **trainer},
-            "evaluator_cfg": {**cfgs["evaluator_cfg"], **engine, "metric": "cos", "sampler": sampler},
-        }
+    def read(self, source: str | Path | Sequence[Any], layout: str | None = None, cache: bool = True) -> Sequences:
+        """Any other folder, or sequences in memory, as this model takes them."""
+        if isinstance(source, (str, Path)):
+            return self._for_model(open_sequences(source, None, layout, data_in_use=self.data_in_use, cache=cache))
+        return self._for_model(Sequences(source, cache=cache))
+
+    def settings_for(self, sequences: Sequences) -> Settings:
+        """With the height at which these are read, which the run then keeps."""
+        return self.settings.model_copy(update={"frame_height": sequences.height})
+
+    def describe_input(self, sequences: Sequences) -> str:
+        if self.inputs and self.inputs.example:
+            shapes = " and ".join(str(["t", *array.shape[1:]]).replace("'", "") for array in self.inputs.example.arrays)
+            return f"The model is fed {shapes} as stored, through its config's transforms."
+        return (
+            f"The model is fed silhouettes of {sequences.height} x {sequences.width} pixels. "
+            "If it was trained at another height, set gouda.frame_height."
+        )
+
+    def _for_model(self, found: Sequences) -> Sequences:
+        given = "frame_height" in self.settings.model_fields_set
+        height = self.settings.frame_height if given else self.folder.identity().get("frame_height")
+        if self.inputs is None or self.bundled:
+            found.height = height or HEIGHT
+            found.width = Sequences([], height=found.height).width
+            return found
+        return self.inputs.prepared(found, height)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ..compute.ranks import ProcessGroup
-from ..engine.encoder import Encoder
+from ..engine.encoder import MISFITS, Encoder
 from ..errors import GoudaError, nearest
 from .compat.models import gradients_throughout, thaw_teacher
 
@@ -22,8 +22,6 @@ _NOT_EMBEDDINGS = {
     "FoundationGait_Scaling_LinearProbing": "class logits",
     "Segmentation": "masks",
 }
-# What a model raises on a config or an input that is not its own.
-MISFITS = (RuntimeError, ValueError, LookupError, TypeError, AssertionError)
 
 
 def base_model() -> Any:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import data.sampler
 import torch
@@ -13,37 +12,13 @@ import utils
 import yaml
 from modeling import losses
 from modeling.base_model import BaseModel
-from modeling.losses.base import BaseLoss
-from torch import Tensor
 
-from ..errors import GoudaError
+from ..method.losses import GoudaLoss
+from ..method.sampler import GoudaSampler
 from ..models.set_network import SetNetwork
 from ..request import Request
 from .checkout import refuse_old_release
 from .config_file import BLOCKS, merged, read_config
-
-if TYPE_CHECKING:
-    from ..engine.run import Adaptation, Batch
-
-
-class GoudaSampler:
-    """Batches of mined clips, stage after stage. Running out of them ends OpenGait's loop."""
-
-    def __init__(self, model: Any, **options: Any) -> None:
-        if not hasattr(model, "finish"):
-            raise GoudaError('GoudaSampler needs a "gouda:" block in the config.')
-        self.model = model
-
-    def __iter__(self) -> Iterator[Batch]:
-        yield from self.model.engine.batches()
-        self.model.finish()
-
-
-class GoudaLoss(BaseLoss):
-    """The recipe's loss: for the paper's, Equation 4."""
-
-    def forward(self, embeddings: Tensor, batch: Batch, adaptation: Adaptation) -> tuple[Tensor, dict[str, float]]:
-        return adaptation.loss(embeddings, batch)
 
 
 class GoudaSetNetwork(BaseModel):
@@ -76,10 +51,11 @@ def register(models: ModuleType) -> None:
         if not (written.keys() & BLOCKS or request.overrides):
             return stock_loader(path)
         refuse_old_release()
-        defaults = yaml.safe_load((Path(utils.__file__).resolve().parents[2] / "configs/default.yaml").read_bytes())
+        checkout = Path(utils.__file__).resolve().parents[2]
+        defaults = yaml.safe_load((checkout / "configs/default.yaml").read_bytes())
         if not written.keys() & BLOCKS:
             return merged(defaults, written)
-        from .blocks import apply_blocks
+        from .blocks import apply_blocks  # Runs without our blocks need not import the engine.
 
         return apply_blocks(models, written, defaults, Path(path), request)
 

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from ..compute.ranks import ProcessGroup
 from ..data.index import ARRAYS, Entry
-from ..data.masks import MAX_FRAMES, MIN_SIDE
+from ..data.masks import MAX_FRAMES, MIN_SIDE, spread
 from ..data.readers import files_in_use, read_stored
 from ..data.sequences import Sequences
 from ..errors import GoudaError
+from ..views.estimate import Estimate
+from ..views.sources import ViewSource
+
+_JOINTS = (17, 18)  # COCO's and OpenPose's.
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,10 @@ class Sample:
         return (masks > 0) * np.uint8(255) if self.parsing else masks
 
     @property
+    def has_poses(self) -> bool:
+        return any(array.ndim == 3 and array.shape[1] in _JOINTS and array.shape[2] <= 3 for array in self.arrays)
+
+    @property
     def paintable(self) -> bool:
         """A painted coat would have no part's label."""
         return self._masks_at is not None and not self.parsing
@@ -53,10 +64,7 @@ class Sample:
 
     @property
     def _masks_at(self) -> int | None:
-        for at, array in enumerate(self.arrays):
-            if array.ndim == 3 and array.dtype == np.uint8 and min(array.shape[1:]) >= MIN_SIDE:
-                return at
-        return None
+        return next((at for at, array in enumerate(self.arrays) if _are_masks(array)), None)
 
 
 class Samples(Sequences):
@@ -95,6 +103,32 @@ class Samples(Sequences):
         return Sample(tuple(arrays), self.parsing)
 
 
+def first_readable(sequences: Sequences) -> Any:
+    """One of a few sequences spread over the data, or None if all of those are broken."""
+    for index in spread(len(sequences)):
+        with suppress(GoudaError):
+            return sequences[index]
+    return None
+
+
 def _some_points(cloud: np.ndarray, count: int) -> np.ndarray:
     """Drawn with replacement, as in OpenGait, but the same ones each time, so that a run can be repeated."""
     return np.asarray(cloud)[np.random.default_rng(0).integers(len(cloud), size=count)]
+
+
+class ViewsFromMasksBeside(ViewSource):
+    """For a model of skeleton maps or points, whose folders usually hold the silhouettes too."""
+
+    def views(self, sequences: Sequences, group: ProcessGroup, skip: Collection[int] = ()) -> list[Estimate]:
+        item = sequences.items[next(at for at in range(len(sequences)) if at not in skip)]
+        if not any(_are_masks(read_stored(path)) for path in files_in_use(item, None)):
+            raise GoudaError(
+                f"The model takes no silhouettes, and {item.folder} holds none to estimate views from. "
+                'Set gouda.views to "folders", "keypoints" or a table.'
+            )
+        return super().views(Sequences(sequences.items, sequences.names, cache=False), group, skip)
+
+
+def _are_masks(stored: Any) -> bool:
+    is_bytes = isinstance(stored, np.ndarray) and stored.dtype == np.uint8
+    return is_bytes and stored.ndim == 3 and min(stored.shape[1:]) >= MIN_SIDE

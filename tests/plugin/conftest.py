@@ -1,15 +1,21 @@
 import json
+import re
+import sys
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
 
+from opengait_gouda.models.bundled import weights_path
+from opengait_gouda.models.set_network import SetNetwork
 from opengait_gouda.plugin.checkout import import_opengait
 from opengait_gouda.plugin.config_file import merged
 from opengait_gouda.plugin.network import bare_network, model_class
-from tools.training.sources import NARROW, checkpoint
+from tools.training.sources import NARROW
 
 from .. import processes
 from ..fixtures import QUICK, write_tree
@@ -30,6 +36,27 @@ def target(tmp_path_factory):
     names = [f"{number:03d}" for number in range(1, 11)]
     root.with_name("partition.json").write_text(json.dumps({"TRAIN_SET": names[:7], "TEST_SET": names[7:]}))
     return {"dataset_root": str(root), "dataset_partition": str(root.with_name("partition.json"))}
+
+
+def opengaits_rank1(output):
+    return {name: float(value) for name, value in re.findall(r"(NM|BG|CL)@R1: ([\d.]+)%", output)}
+
+
+def without_plugin():
+    """OpenGait as it is without us, except that it can start on a CPU."""
+    from opengait_gouda.plugin import activate
+
+    activate._ActivatingLoader.exec_module = _load_with_shims_alone
+
+
+def _load_with_shims_alone(loader, module):
+    from opengait_gouda.plugin import activate
+    from opengait_gouda.plugin.compat.devices import bridge_devices
+
+    import_module("modeling.base_model")
+    activate._skip_unimportable(module)
+    SourceFileLoader.exec_module(loader, module)
+    bridge_devices()
 
 
 def random_checkpoint(path, model_cfg, dataset="CASIA-B"):
@@ -63,9 +90,9 @@ class Bench:
         cfgs = merged({**cfgs, "model_cfg": NARROW[model]}, {"data_cfg": self.target, "trainer_cfg": {"log_iter": 2}})
         text = yaml.safe_dump(merged(cfgs, sections))
         if block is not None:
-            source = (
-                checkpoint(model) if model == "bundled" else random_checkpoint(self.folder / "source.pt", NARROW[model])
-            )
+            source = weights_path(SetNetwork)
+            if model != "bundled":
+                source = random_checkpoint(self.folder / "source.pt", NARROW[model])
             text += yaml.safe_dump({"gouda": {"source_checkpoint": str(source), "output": str(self.run), **block}})
         self.path.write_text(text)
         return self.path
@@ -81,7 +108,7 @@ class Bench:
     def summary(self):
         return json.loads((self.run / "summary.json").read_text())
 
-    def main(self, *arguments, ranks=1, before=None, fails=False, gpu=False):
+    def main(self, *arguments, ranks=1, before=None, fails=False, gpu=False, report=False):
         ended = processes.run(
             self.folder,
             processes.main_py,
@@ -89,14 +116,17 @@ class Bench:
             ["--cfgs", str(self.path), *arguments],
             before,
             gpu,
+            report,
             ranks=ranks,
         )
+        self.codes = ended.codes
         assert all((code != 0) == fails for code in ended.codes), ended.output
         return ended.output
 
 
 @pytest.fixture
 def bench(opengait, target, tmp_path):
+    sys.dont_write_bytecode = True  # Not into the checkout.
     import_opengait(opengait)
     for name in ("configs", "datasets"):
         (tmp_path / name).symlink_to(opengait / name)

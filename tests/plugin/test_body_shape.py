@@ -5,6 +5,8 @@ import pytest
 import torch
 
 from opengait_gouda.body_shape.priors import read_priors, write_betas
+from opengait_gouda.plugin.body_shape import network_class
+from opengait_gouda.plugin.network import bare_network
 from tools.training.sources import NARROW
 
 from ..fixtures import QUICK, last_weights, same_weights, walks
@@ -46,7 +48,7 @@ def priors(bench):
     return bench.folder / "priors.csv"
 
 
-@pytest.mark.parametrize(("model", "ranks"), [("GaitSet", 2), ("GaitPart", 1), ("GaitGL", 1), ("GLN", 1)])
+@pytest.mark.parametrize(("model", "ranks"), [("GaitSet", 2), ("GaitGL", 1), ("GLN", 1)])
 def test_the_branch_trains_and_then_tests_without_priors(bench, priors, model, ranks):
     supervised(bench, model, body_shape={"priors": str(priors), "export": "shapes.csv"})
     output = bench.main(ranks=ranks)
@@ -60,7 +62,7 @@ def test_the_branch_trains_and_then_tests_without_priors(bench, priors, model, r
 def test_a_model_with_the_branch_can_be_adapted(bench, priors):
     trained = supervised(bench, "GaitPart", body_shape={"priors": str(priors), "fusion": "gru"})
     bench.main()
-    block = {**QUICK, "curriculum": [30], "source_checkpoint": str(trained)}
+    block = {**QUICK, "curriculum": [30], "embed_frames": 3, "source_checkpoint": str(trained)}
     bench.config("GaitPart", block, body_shape={"fusion": "gru"}, novel_view={"train_views": [0, 54]})
     bench.main()
     before, after = (
@@ -70,14 +72,18 @@ def test_a_model_with_the_branch_can_be_adapted(bench, priors):
     assert before and not same_weights(before, after) and bench.summary()["target"]["sequences"] == 70
 
 
-@pytest.mark.parametrize("branch", [False, True])
-def test_novel_views_train_on_one_side_and_test_on_the_other(bench, priors, branch):
-    supervised(
-        bench,
-        "GaitPart",
-        novel_view={"train_views": [0, 54]},
-        **({"body_shape": {"priors": str(priors)}} if branch else {}),
-    )
-    assert ("of 70 training sequences" in bench.main()) == branch
+def test_novel_views_train_on_one_side_and_test_on_the_other(bench, priors):
+    supervised(bench, "GaitPart", novel_view={"train_views": [0, 54]}, body_shape={"priors": str(priors)})
+    assert "of 70 training sequences" in bench.main()
     per_view = re.search(r"NM@R1: \[(.*)\]", bench.main("--phase", "test"))[1]
     assert len(per_view.split()) == 2  # 108 and 144, of the four.
+
+
+def test_a_checkpoint_of_release_0_1_loads_into_the_whole_model(bench):
+    cfgs = {"model_cfg": NARROW["GaitPart"], "body_shape": {}}
+    old, new = (bare_network(network_class(cfgs, bench.path), NARROW["GaitPart"], "CASIA-B").eval() for _ in range(2))
+    old.shape_branch.per_frame[2].bias = torch.nn.Parameter(torch.randn(128))
+    del old.shape_branch.per_frame[3]
+    new.load_state_dict(old.state_dict())
+    clips = torch.rand(2, 3, 64, 44)
+    torch.testing.assert_close(new.shape_branch(clips), old.shape_branch(clips))

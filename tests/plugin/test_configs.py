@@ -1,18 +1,13 @@
 import itertools
-import json
 
 import pytest
 import torch
 import yaml
 
 from opengait_gouda import GoudaError
-from opengait_gouda.compute.ranks import ProcessGroup
-from opengait_gouda.engine.setup import make_optimizer
-from opengait_gouda.method.losses import gouda_losses
-from opengait_gouda.plugin.checkpoints import load_strictly
 from opengait_gouda.plugin.config_file import read_config
 from opengait_gouda.plugin.job import Job
-from opengait_gouda.plugin.network import bare_network, encoder_for, model_class
+from opengait_gouda.plugin.network import bare_network, model_class
 from opengait_gouda.request import Request
 
 DATASETS = ("CASIA-B", "OUMVLP", "GREW", "Gait3D")
@@ -27,36 +22,51 @@ THEIRS = {
 
 
 @pytest.mark.parametrize(("model", "source"), list(itertools.product(THEIRS, DATASETS)))
-def test_every_pair_of_table_1_builds_and_takes_a_step(bench, request, monkeypatch, model, source):
+def test_our_config_has_the_layers_of_opengaits_for_every_source(bench, request, model, source):
+    stock = bench.opengait / f"configs/{model}/{THEIRS[model][DATASETS.index(source)]}.yaml"
+    model_cfg = yaml.safe_load(stock.read_text())["model_cfg"]
+    config = request.config.rootpath / f"configs/gouda/{model}.yaml"
+    job = Job(read_config(config, Request([f"source_dataset={source}"])), config)
+    with torch.device("meta"):
+        job.source_weights = bare_network(model_class(model_cfg["model"]), model_cfg, source).state_dict()
+        ours = bare_network(job.model_class, job.model_cfg, job.source_dataset).state_dict()
+    assert shapes(ours) == shapes(job.source_weights) and job.settings.recipe == "paper"
+
+
+@pytest.mark.parametrize(
+    ("target", "views", "subjects"),
+    [
+        ("CASIA-B", "folders", 74),
+        ("OUMVLP", "folders", 5153),
+        ("GREW", "silhouettes", 20000),
+        ("GREW*", "silhouettes", 2000),
+        ("Gait3D", "silhouettes", 3000),
+    ],
+)
+def test_each_target_brings_its_views_and_partition(bench, request, monkeypatch, target, views, subjects):
     monkeypatch.chdir(bench.folder)
-    stock = yaml.safe_load(
-        (bench.opengait / f"configs/{model}/{THEIRS[model][DATASETS.index(source)]}.yaml").read_text()
-    )
-    Job({**stock, "gouda": {}}, bench.path).cutting  # noqa: B018
-    few_classes = json.loads(
-        json.dumps(stock["model_cfg"]), object_hook=lambda d: {**d, "class_num": 3} if "class_num" in d else d
-    )
-    weights = bare_network(model_class(few_classes["model"]), few_classes, source).state_dict()
-    config, network = request.config.rootpath / f"configs/gouda/{model}.yaml", None
-    for target in set(DATASETS) - {source}:
-        job = Job(
-            read_config(config, Request([f"data_cfg.dataset_name={target}", f"source_dataset={source}"])),
-            config,
-        )
-        job.source_weights, job.root = weights, bench.folder
-        assert job.views.name == ("folders" if target in DATASETS[:2] else "silhouettes")
-        assert len(job.partition.train) == {"CASIA-B": 74, "OUMVLP": 5153, "GREW": 20000, "Gait3D": 3000}[target]
-        network = bare_network(job.network(), job.model_cfg, job.source_dataset)
-        load_strictly(network, weights, config)
-        encoder, optimizer = (
-            encoder_for(network, network.forward, ProcessGroup(), "auto"),
-            make_optimizer(network, job.block),
-        )
-        encoder.train(freeze_batch_norm=True)
-        sum(gouda_losses(encoder(torch.rand(4, 1, 64, 44)), 2).values()).backward()
-        optimizer.step()
-        first = next(iter(weights))
-        assert not torch.equal(network.state_dict()[first], weights[first])
+    config = request.config.rootpath / "configs/gouda/gaitset.yaml"
+    job = Job(read_config(config, Request([f"data_cfg.dataset_name={target}", "data_cfg.dataset_root=."])), config)
+    assert (job.views.name, len(job.partition.train)) == (views, subjects)
+
+
+def test_a_block_that_names_no_recipe_still_finds_the_run_that_release_0_2_made(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cfgs = {
+        "data_cfg": {"dataset_name": "mine", "dataset_root": "data"},
+        "model_cfg": {"model": "GaitSet"},
+        "gouda": {"source_checkpoint": "source.pt"},
+    }
+    assert Job(cfgs, tmp_path / "a.yaml").folder.path.name == "gouda-fast-source"
+    (old := tmp_path / "output/mine/GaitSet/gouda-paper-source").mkdir(parents=True)
+    (old / "run.json").write_text('{"format": 2, "recipe": "paper"}')
+    (old / "best.pt").touch()
+    job = Job(cfgs, tmp_path / "a.yaml")
+    assert (job.folder.path, job.settings.recipe) == (old, "paper")
+
+
+def shapes(weights):
+    return {name: value.shape for name, value in weights.items()}
 
 
 @pytest.mark.parametrize(
@@ -67,10 +77,12 @@ def test_every_pair_of_table_1_builds_and_takes_a_step(bench, request, monkeypat
         ("gouda:\n\tlr: 1\n", "indent with spaces"),
         ('gouda:\n  output: "C:\\Users"\n', "Windows paths"),
         ("gouda: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("Gouda: {lr: 1}\n", 'Did you mean "gouda"'),
+        ("trainer_cfg: {gouda: {}}\n", "indented"),
         ("", "not an OpenGait config"),
         ("#" * 2**21, "limit"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_configs_that_cannot_be_read_one_way(tmp_path, text, message):
     (tmp_path / "a.yaml").write_text(text)

@@ -1,0 +1,66 @@
+"""A job's model outside OpenGait's main.py: for checking a config, embedding and matching."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from ..compute.ranks import ProcessGroup
+from ..engine.encoder import Encoder
+from ..models.set_network import SetNetwork
+from .checkout import find_checkout, import_opengait
+from .checkpoints import load_strictly
+from .job import Job
+from .network import bare_network, inference_forward, renamed
+
+
+def open_model(job: Job, group: ProcessGroup, opengait: Path | None = None, precision: str = "float32") -> Encoder:
+    """The source model in evaluation mode, on the group's device. The bundled one needs no OpenGait."""
+    weights = job.source_weights
+    if job.bundled:
+        model: nn.Module = SetNetwork()
+        encoder = Encoder(model.eval().to(group.device), group, precision=precision, workers=job.workers)
+    else:
+        import_opengait(checkout := find_checkout(opengait))
+        with inside(checkout):
+            model = bare_network(job.model_class, job.model_cfg, job.source_dataset, job.written)
+        encoder = job.encoder(model.eval().to(group.device), group, precision)
+    load_strictly(model, weights, job.source_path)
+    if job.inputs is None or job.inputs.plain:  # Other inputs have no shape until they are read.
+        size = job.read([])
+        encoder.probe(np.zeros((1, size.height, size.width), np.uint8))
+    return encoder
+
+
+def as_module(encoder: Encoder) -> nn.Module:
+    """The model, now called with its input tensors alone. Its weights keep their names."""
+    model = encoder.module
+    encoder.lay_out(channels_last=False)
+    if isinstance(model, SetNetwork):
+        return model
+    kind: Any = type(model)
+
+    class Embedding(kind):
+        def forward(self, *inputs: Tensor) -> Tensor:
+            return inference_forward(self, partial(kind.forward, self))(*inputs)
+
+    model.__class__ = renamed(Embedding, kind)
+    return model
+
+
+@contextmanager
+def inside(folder: Path) -> Iterator[None]:
+    """Relative paths in OpenGait's configs start at its checkout."""
+    before = os.getcwd()
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir(before)
