@@ -52,15 +52,19 @@ class LastLayer:
     channels: Tensor  # [p, c]: the columns of that matrix which make the part.
     scale: Tensor  # [p, c]
     offset: Tensor  # [p, c]
+    unit_columns: bool  # The model scales each column of the matrix to length one.
 
     def weight(self) -> Tensor:
         """[p, width, c], on the CPU."""
         columns = [matrix.cpu().float()[:, chosen] for matrix, chosen in zip(self.matrices, self.channels)]
+        columns = [F.normalize(part, dim=0) for part in columns] if self.unit_columns else columns
         padded = [F.pad(part, (0, 0, 0, self.read.width - len(part))) for part in columns]
         return torch.stack(padded) * self.scale[:, None]
 
     def write(self, weight: Tensor) -> None:
-        """Make `weight()` this."""
+        """Make `weight()` this; or, where columns must be of one length, a rotation of it with the same cosines."""
+        if self.unit_columns:
+            weight = _with_even_columns(weight)
         for matrix, chosen, part in zip(self.matrices, self.channels, weight / self.scale[:, None]):
             matrix[:, chosen.to(matrix.device)] = part[: len(matrix)].to(matrix)
 
@@ -102,17 +106,25 @@ def find_last_layer(encoder: Encoder, sequence: Any) -> LastLayer | None:
         return None
     numbers, rows, stacked = whole[:3, :, :, 0].long()
     embeddings, calls = embed(None)
+    numbers -= len(calls)  # Counted from the end, since a backbone's calls may vary with the batch.
     offset = embed(lambda number, call, y: _bias_of(call, y))[0][0]
     try:
         places = tuple(_place(number, *two) for number, two in zip(numbers[0].tolist(), rows[:2].T.tolist()))
         matrices = [calls[number].matrix(at) for number, at in zip(numbers[0].tolist(), stacked[0].tolist())]
         reader = InputReader(places, max(map(len, matrices)))
-        layer = LastLayer(reader, matrices, whole[3, 0].long(), scale[0], offset)
+        layer = LastLayer(reader, matrices, whole[3, 0].long(), scale[0], offset, calls[places[0][0]].unit_columns)
         explained = torch.einsum("npi,pic->npc", reader.pick(calls, CLIPS).cpu(), layer.weight()) + offset
     except (IndexError, RuntimeError, ZeroDivisionError):  # The numbers were mixed, and came out whole by chance.
         return None
     same_direction = torch.allclose(F.normalize(explained, dim=2), F.normalize(embeddings, dim=2), atol=1e-2)
     return layer if same_direction and torch.allclose(layer.scale, layer.scale[layer.sharing()]) else None
+
+
+def _with_even_columns(weight: Tensor) -> Tensor:
+    """The Hartley transform spreads each principal axis over all columns, and is a rotation."""
+    left, values, _ = torch.linalg.svd(weight, full_matrices=False)
+    spectrum = torch.fft.fft(left * values[:, None], n=weight.shape[2], norm="ortho")
+    return spectrum.real - spectrum.imag
 
 
 def _place(call: int, first_row: int, second_row: int) -> tuple[int, int, int, int]:

@@ -27,6 +27,7 @@ class LinearCall:
     weight_axes: str
     y_axes: str
     bias: Tensor | None
+    unit_columns: bool = False  # The weight is normalised before use.
 
     @property
     def channel_axis(self) -> str:
@@ -80,13 +81,16 @@ class LinearCalls(TorchFunctionMode):
         super().__init__()
         self.calls: list[LinearCall] = []
         self.replace = replace
+        self._normalised: tuple[Tensor, Tensor] | None = None  # The last parameter that was, after and before.
         self._storages = {parameter.untyped_storage().data_ptr() for parameter in module.parameters()}
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if self.replace and func is F.normalize:
-            return args[0] if args else kwargs["input"]
         result = func(*args, **kwargs)
+        if func is F.normalize and self._is_parameter(args[0]):
+            self._normalised = result, args[0]
+        elif func is F.normalize and self.replace:
+            return args[0]
         if self.replace and func in _NORMS:
             return torch.ones_like(result)
         call = self._describe(func, args, kwargs, result)
@@ -109,6 +113,8 @@ class LinearCalls(TorchFunctionMode):
         operands, y_axes = equation.replace(" ", "").split("->")
         axes = [_spelt_out(each, tensor) for each, tensor in zip([*operands.split(","), y_axes], (a, b, y))]
         bias = args[2] if len(args) > 2 and func is not torch.einsum else kwargs.get("bias")
+        if self._normalised and b is self._normalised[0]:
+            return LinearCall(a, self._normalised[1], axes[0], axes[1], axes[2], bias, unit_columns=True)
         if self._is_parameter(b):
             return LinearCall(a, b, axes[0], axes[1], axes[2], bias)
         return LinearCall(b, a, axes[1], axes[0], axes[2], bias) if self._is_parameter(a) else None

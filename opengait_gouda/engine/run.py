@@ -89,20 +89,29 @@ class Adaptation:
 
     def loss(self, embeddings: Tensor, batch: Batch) -> tuple[Tensor, dict[str, float]]:
         """The loss of the whole batch, from this rank's embeddings, and its terms."""
-        if self.group.size > 1:
-            everyone = embeddings.new_zeros(len(batch.plan.index), *embeddings.shape[1:])
-            everyone[batch.rows] = embeddings.detach()
-            self.group.sum(everyone)
-            everyone[batch.rows] = embeddings
-            embeddings = everyone
+        embeddings = self.gathered(embeddings, batch)
         loss, terms = self.recipe.loss(embeddings, batch.plan)
-        total, *values = torch.stack([loss.detach(), *terms.values()]).tolist()  # The step's one wait for the device.
+        # Each rank backpropagates through its own clips only, and DDP then averages where it should add.
+        return loss * self.group.size, self.note_loss(loss, terms, embeddings, batch)
+
+    def gathered(self, embeddings: Tensor, batch: Batch) -> Tensor:
+        """All ranks' embeddings. Only this rank's carry a gradient."""
+        if self.group.size == 1:
+            return embeddings
+        everyone = embeddings.new_zeros(len(batch.plan.index), *embeddings.shape[1:])
+        everyone[batch.rows] = embeddings.detach()
+        self.group.sum(everyone)
+        everyone[batch.rows] = embeddings
+        return everyone
+
+    def note_loss(self, loss: Tensor, terms: dict[str, Tensor], embeddings: Tensor, batch: Batch) -> dict[str, float]:
+        """Keep the terms for the report, and stop unless the loss is finite. This is the step's wait for the device."""
+        total, *values = torch.stack([loss.detach(), *terms.values()]).tolist()
         if not math.isfinite(total):
             refuse_non_finite(self.recipe.train, non_finite(embeddings, batch.plan.index))
             raise GoudaError(f"The loss is not finite at iteration {self.iteration + 1}. Lower lr.")
         self._terms = dict(zip(terms, values))
-        # Each rank backpropagates through its own clips only, and DDP then averages where it should add.
-        return loss * self.group.size, self._terms
+        return self._terms
 
     def stepped(self) -> None:
         """Validate and save, whenever either is due."""

@@ -8,12 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-TILE = 768
-
-
-def dot(a: Tensor, b: Tensor) -> Tensor:
-    return a @ b.T
-
 
 def with_parts(embeddings: Tensor) -> Tensor:
     """[n, c, p]. A flat embedding [n, c] is one part."""

@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opengait_gouda import stopping_criterion
-from opengait_gouda.compute.ranks import ProcessGroup
+from opengait_gouda.compute import tiles
 from opengait_gouda.method import criterion
-from opengait_gouda.method.matches import Pairs
 
 from .naive import at_angles, naive_criterion, problems
 
@@ -14,7 +13,7 @@ from .naive import at_angles, naive_criterion, problems
 @given(problems(), st.sampled_from([1, 5]), st.sampled_from([4, 768]))
 def test_equals_equation_1_as_loops(problem, k, tile):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(criterion, "TILE", tile)
+        patch.setattr(tiles, "TILE", tile)
         assert stopping_criterion(*problem, k=k) == pytest.approx(naive_criterion(*problem, k))
 
 
@@ -44,25 +43,5 @@ def test_random_neighbours_score_chance():
 def test_half_retrieval_tells_identity_from_view_and_collapse():
     views = (torch.arange(40) % 2 * 90).double()
     people, by_view = torch.randn(40, 16), torch.eye(2)[torch.arange(40) % 2]
-    assert criterion.half_retrieval(people, people, views, 10, ProcessGroup()).mean() == 1
-    assert criterion.half_retrieval(by_view, by_view, views, 10, ProcessGroup()).mean() == 0.5
-
-
-def test_match_recall_is_cross_view_rank_1_by_the_matches():
-    views, people = torch.tensor([0, 0, 90, 90, 90]).double(), torch.eye(2)[[0, 1, 1, 0, 0]]
-    by_view, matches = torch.eye(2)[[0, 0, 1, 1, 1]], Pairs(torch.tensor([0, 1, 3]), torch.tensor([4, 2, 4]))
-    # 0 finds 3, which is only its match's match.
-    assert criterion.match_recall([people], people, views, matches, ProcessGroup()) == 1
-    # All tie, so each search finds its bin's first: right for 1 and 4, wrong for 0 and 2.
-    assert criterion.match_recall([by_view], by_view, views, matches, ProcessGroup()) == 0.5
-    assert criterion.match_recall([people, 1 - people], people, views, matches, ProcessGroup()) == 0.5
-    assert (
-        criterion.match_recall([people], people, views, Pairs(*torch.zeros(2, 0).long()), ProcessGroup()) == 1
-    )  # Nothing to miss.
-
-
-def test_variety_counts_directions_and_ignores_views():
-    views = (torch.arange(16) // 8 * 90).double()
-    three = torch.cat([torch.eye(8)[torch.arange(16) % 4], 5 * torch.eye(2)[torch.arange(16) // 8]], dim=1)
-    assert criterion.variety(three, views) == pytest.approx(3, abs=1e-3)
-    assert criterion.variety(torch.eye(2)[torch.arange(16) // 8], views) == 1
+    assert criterion.half_retrieval(people, people, views, 10) == 1
+    assert criterion.half_retrieval(by_view, by_view, views, 10) == 0.5

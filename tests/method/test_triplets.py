@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opengait_gouda import select_triplets
-from opengait_gouda.method import similarity
+from opengait_gouda.compute import tiles
 
 from .naive import at_angles, naive_triplets, problems
 
@@ -24,7 +24,7 @@ def listed(triplets):
 )
 def test_equals_loops_written_from_the_paper(problem, tile, margin, top):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(similarity, "TILE", tile)
+        patch.setattr(tiles, "TILE", tile)
         found = select_triplets(*problem, margin=margin, top=top)
     expected = naive_triplets(*problem, margin=margin, top=top)
     # A mutual pair's two confidences may differ in the last bit, so compare as sets unless the cut splits one.
@@ -36,7 +36,7 @@ def test_equals_loops_written_from_the_paper(problem, tile, margin, top):
 @pytest.mark.parametrize("tile", [2, 5, 768])
 @pytest.mark.parametrize("seed", range(5))
 def test_ties_go_to_the_lower_index(seed, tile, monkeypatch):
-    monkeypatch.setattr(similarity, "TILE", tile)
+    monkeypatch.setattr(tiles, "TILE", tile)
     rng = np.random.default_rng(seed)
     embeddings = torch.tensor(rng.choice([-0.5, 0.5], (40, 4)), dtype=torch.float32)  # Exact cosines, many equal.
     views = rng.choice([0, 5, 90, 355], 40)
@@ -79,19 +79,16 @@ def test_top_keeps_the_ceiling_of_its_share():
         assert listed(select_triplets(embeddings, views, margin=2, top=top)) == everything[:count]
 
 
-def test_no_block_is_larger_than_a_tile(monkeypatch):
-    sizes, real = [], similarity.dot
-    monkeypatch.setattr(similarity, "dot", lambda a, b: sizes.append(len(a) * len(b)) or real(a, b))
-    select_triplets(torch.randn(4000, 8), torch.arange(4000) % 11 * 18)
-    assert max(sizes) <= similarity.TILE**2
-    assert sum(sizes) < 4000**2  # Symmetry is used.
-
-
-def test_tiles_end_where_views_do(monkeypatch):
-    monkeypatch.setattr(similarity, "TILE", 10)
+@pytest.mark.parametrize("kept", [0, 2**30])
+def test_every_pair_comes_once_in_blocks_no_larger_than_a_tile(monkeypatch, kept):
+    monkeypatch.setattr(tiles, "TILE", 10)
+    monkeypatch.setattr(tiles, "KEPT_BYTES", kept)
     views = torch.tensor([0.0] * 4 + [5] * 5 + [18] * 21 + [36] * 8 + [math.nan])
-    tiles = similarity.tiles_by_view(torch.ones(len(views), 2), views)
-    assert [(len(t.index), t.low, t.high) for t in tiles] == [(9, 0, 5), *[(7, 18, 18)] * 3, (8, 36, 36)]
+    seen = torch.zeros(len(views), len(views))
+    for anchors, candidates, d in tiles.Distances(torch.ones(len(views), 2), views).between():
+        assert max(d.shape) <= 10
+        seen[anchors[:, None], candidates] += d.isfinite()
+    assert torch.equal(seen[:-1, :-1], 1 - torch.eye(38)) and not seen[-1].any()
 
 
 def test_empty_input_gives_no_triplets():
@@ -110,8 +107,3 @@ def test_empty_input_gives_no_triplets():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         select_triplets(**{"embeddings": torch.ones(3, 2), "views": [0, 1, 2], **arguments})
-
-
-def test_the_product_of_large_tiles_is_the_plain_one():
-    a, b = torch.randn(300, 400), torch.randn(400, 200).T
-    torch.testing.assert_close(similarity.dot(a, b), a @ b.T, atol=1e-4, rtol=1e-4)
