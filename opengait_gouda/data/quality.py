@@ -17,7 +17,7 @@ MIN_AREA = 0.04 * HEIGHT**2  # A slim walker from the side covers three times as
 
 CROWN, HEAD, NECK = slice(0, 2), slice(2, 8), slice(4, 16)
 TRUNK, LEGS, SOLES = slice(10, 34), slice(40, 64), slice(61, 64)
-MAX_CROWN = 9  # A head tapers to 8 pixels or fewer. A cut through the shoulders or the chest is 12 to 30 wide.
+MAX_CROWN = 8  # A head tapers to 7 pixels or fewer. A cut through the shoulders or the chest is 12 to 30 wide.
 MAX_SOLES = 9  # Feet move, so few columns at the bottom are always covered. Under a cut, the thighs' 12 or more are.
 MAX_TOES = 12  # The lowest row. Only the flat feet of a slim side view reach this.
 MAX_WHOLE = 0.24 * HEIGHT**2  # Only a broad person from the front covers more.

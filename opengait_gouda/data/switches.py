@@ -1,8 +1,12 @@
 """Finding the frame at which a tracker jumped from one person to another.
 
-At a switch the whole outline jolts from one frame to the next, and the change lasts. Neither alone shows one: a
-dropped frame is a jolt, and a turn is a lasting change. Their product picks a suspect, which two slower tests confirm:
-the head is one that was not seen before, and the jolt is not the body's rescaling as the mask lost its head or feet.
+No one sign shows a switch, since each has an innocent cause. The evidence is the product of five, cheapest first:
+
+- The outline jolts from one frame to the next. So it does where frames were dropped.
+- The change lasts. So does that of a turn.
+- Each frame has parts that the other lacks. A hole, or a patch of background that clings to the body, is in one only.
+- The head is one that was not seen before.
+- One frame is not the other enlarged, as it is when the mask loses its head or feet.
 """
 
 from __future__ import annotations
@@ -12,7 +16,6 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from .alignment import align_body
 from .masks import HEIGHT, WIDTH, to_width
@@ -25,13 +28,16 @@ STILL = 0.02  # Added to each frame's movement, so that none is infinitely large
 NEARBY = 8  # Frames on either side that show how much movement is usual.
 # These limits, and the powers in the evidence, were chosen on the people that the benchmarks set aside for tuning.
 MIN_JOLT = 1.5  # Times the usual movement. Below this, a frame is not looked at.
-SUSPICIOUS = 4.0  # Below this the slower tests seldom make a switch of it.
-CERTAIN = 12.0  # One clean track in 200 reaches this.
+SUSPICIOUS = 6.5  # Below this the slower tests seldom make a switch of it.
+MAX_NOVELTY = 5  # The most that a new head is expected to add.
+TYPICAL_PARTS = 60  # Pixels that one person has and the next lacks.
+CERTAIN = 15.0  # One clean track in 200 reaches this.
 OTHER_STEP = 6  # Frames further apart than this are alike only because the walk repeats itself.
 HEAD, HEAD_COLUMNS = slice(0, 14), slice(8, 36)
 LOST_ROWS = ((3, 0), (6, 0), (9, 0), (12, 0), (0, 4), (0, 9), (0, 16))  # At the top and at the bottom.
 MAX_CROWN, MAX_BROW, MAX_FEET = 8.5, 12.5, 22  # The widest that rows 0, 2 and 62 of a whole body are.
 MAX_MEAN_WIDTH = 0.3 * HEIGHT
+MAX_SHIFT = 2  # Columns by which a swinging limb moves the centre.
 CHUNK = 1024  # Frames held as floats at a time.
 ROWS = HEIGHT // 2
 _TRUNK = (np.arange(ROWS) >= 2) & (np.arange(ROWS) < 18)
@@ -54,12 +60,16 @@ def find_switch(frames: np.ndarray) -> int | None:
     neighbours = np.concatenate([[False], places[1:] - places[:-1] == 1])
 
     for at, jolt in _sharpest_jolts(outlines, neighbours):
-        evidence = jolt**2 * _lasting_change(outlines[max(0, at - STEP) : at], outlines[at : at + STEP])
+        evidence = jolt**3 * _lasting_change(outlines, at, STEP)
         if evidence < SUSPICIOUS:
             continue
         before, after = usable[max(0, at - 4 * STEP) : at], usable[at : at + 4 * STEP]
+        last, first = frames[before[-1]], frames[after[0]]
+        evidence = min(evidence, jolt**3 * _lasting_change(outlines, at, 2 * STEP)) * _mutual_difference(last, first)
+        if evidence < CERTAIN / MAX_NOVELTY:
+            continue
         evidence *= _head_novelty(frames, before, after)
-        if evidence > CERTAIN and evidence * _not_rescaled(frames[before[-1]], frames[after[0]]) ** 3 > CERTAIN:
+        if evidence > CERTAIN and evidence * _not_rescaled(last, first) ** 3 > CERTAIN:
             return int(after[0])
     return None
 
@@ -95,8 +105,9 @@ def _sharpest_jolts(outlines: np.ndarray, neighbours: np.ndarray) -> Iterator[tu
             yield at, jolt
 
 
-def _lasting_change(before: np.ndarray, after: np.ndarray) -> float:
-    """The squared difference of the mean outlines, against their variance."""
+def _lasting_change(outlines: np.ndarray, at: int, reach: int) -> float:
+    """The squared difference of the mean outlines of `reach` frames before and after, against their variance."""
+    before, after = outlines[max(0, at - reach) : at], outlines[at : at + reach]
     mean_before, mean_after = _mean(before), _mean(after)
     variance = _mean(np.square(before - mean_before)) + _mean(np.square(after - mean_after))
     change = mean_after - mean_before
@@ -136,7 +147,17 @@ def _not_rescaled(before: np.ndarray, after: np.ndarray) -> float:
     return min(enlarged) / _distance(before, after)
 
 
-def _distance(first: np.ndarray, second: np.ndarray) -> float:
-    """The pixels that differ, where the two frames are best laid over each other."""
-    shifted = sliding_window_view(to_width(first, WIDTH + 4) > 127, WIDTH, axis=1)  # [64, 5, 44]
-    return 1 + int((shifted != (second > 127)[:, None]).sum(axis=(0, 2)).min())
+def _mutual_difference(first: np.ndarray, second: np.ndarray) -> float:
+    """The smaller of the two frames' own parts, weighted by how evenly they share the difference."""
+    distance = _distance(first, second)
+    surplus = abs(np.count_nonzero(first > 127) - np.count_nonzero(second > 127))
+    own = max(1.0, (distance - surplus + 1) / 2)
+    return float(own / TYPICAL_PARTS * 2 * own / (distance + 1))
+
+
+def _distance(first: np.ndarray, second: np.ndarray) -> int:
+    """The pixels that differ, where the two frames are best laid over each other, and one more."""
+    padded, fixed = np.zeros((HEIGHT, WIDTH + 2 * MAX_SHIFT), bool), second > 127
+    padded[:, MAX_SHIFT:-MAX_SHIFT] = first > 127
+    shifted = (padded[:, start : start + WIDTH] for start in range(2 * MAX_SHIFT + 1))
+    return 1 + min(int(np.count_nonzero(moved != fixed)) for moved in shifted)
