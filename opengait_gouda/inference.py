@@ -56,6 +56,9 @@ class Model:
         left_out = {at: cause for at, cause in found.left_out.items() if kind_of(cause) != "copy"}
         for at, cause in left_out.items():
             log(f"Left out {sequences.names[at]}: {cause}")
+        if not found.left_out:  # Otherwise the notes would count the copies as left out.
+            for note in found.notes:
+                log(note)
         kept = np.array([at for at in range(len(sequences)) if at not in left_out])
         self.encoder.probe(sequences[int(kept[0])])
         return Embedded(
@@ -116,16 +119,18 @@ def embed(
 
     An unreadable sequence in a folder is left out, with a warning.
     """
-    on_disk = isinstance(sequences, (str, Path))
-    if not on_disk and not len(sequences):
+    source: Path | Sequence[Any]
+    if isinstance(sequences, (str, Path)):
+        source = Path(sequences).expanduser()
+    elif len(sequences):
+        source = [sequences] if getattr(sequences, "ndim", None) == 3 else sequences
+    else:
         raise GoudaError("There are no sequences to embed.")
-    if getattr(sequences, "ndim", None) == 3:
-        sequences = [sequences]
-    user = _in_use(model, frame_height)
-    with user.encoder.borrowed():
-        walks = user.embed(user.read(Path(sequences).expanduser() if on_disk else sequences), lambda message: None)
+    in_use = _in_use(model, frame_height)
+    with in_use.encoder.borrowed():
+        walks = in_use.embed(in_use.read(source), lambda message: None)
     faults = [f"Left out {name}: {cause}" for name, cause in walks.left_out.items()]
-    if not on_disk:
+    if not isinstance(source, Path):
         refuse(list(walks.left_out.values()))  # The rows would no longer be in step with the arrays.
     elif faults:
         warnings.warn("\n".join(faults), stacklevel=2)

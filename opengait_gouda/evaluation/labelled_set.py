@@ -70,7 +70,7 @@ def labelled_set(
         notes.append(f"Not scored, for lack of a person's folder: {(~labelled).sum():,} tracks.")
     known = _known_people(sequences, found, adapted_on)
     if known:
-        notes.append(f"Not scored, since the model was adapted on them: {len(known):,} people ({some(known)}).")
+        notes.append(f"Not scored, since the model was adapted on them: {some(known)}.")
     kept = np.array([at for at in found.kept if labelled[at] and sequences.subjects[at] not in known], dtype=int)
 
     people = sorted({sequences.subjects[at] for at in kept})
@@ -87,7 +87,7 @@ def labelled_set(
         return [estimates[at].view for at in kept]
 
     chosen = make_protocol(_folders(sequences, kept, origin), protocol, views)
-    record = {
+    record: dict[str, object] = {
         "root": str(origin.root) if origin.root else None,
         "left_out": {sequences.names[at]: cause for at, cause in found.left_out.items()},
         "notes": notes,

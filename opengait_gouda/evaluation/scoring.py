@@ -68,15 +68,18 @@ def score_run(folder: RunFolder, test: LabelledSet, encoder: Encoder, source: We
     group, protocol = encoder.group, test.protocol
     checkpoint = how.checkpoint(folder)
     if model_checksum(source) != folder.identity().get(SOURCE_CHECKSUM):
-        raise GoudaError(f"gouda.source_checkpoint is not the model that the run in {folder.path} started from.")
+        raise GoudaError(
+            f"The run in {folder.path} started from another model than this source. "
+            "Give the config that made it, with its source_checkpoint as it was."
+        )
 
-    def embedded(weights: Weights, which: str) -> Tensor:
+    def embedded(weights: Weights, which: str, into: Tensor | None = None) -> Tensor:
         encoder.module.load_state_dict(weights)
         description = f"Embedding with the {which} model"
-        return embed_whole(encoder, test.sequences, test.kept, test.lengths, how.frame_limit, description)
+        return embed_whole(encoder, test.sequences, test.kept, test.lengths, how.frame_limit, description, into)
 
     found: dict[str, dict[str, Found]] = {"direct": {}, "adapted": {}}
-    matrices = {}
+    matrices: dict[tuple[str, str], np.ndarray | None] = {}
 
     def look_up(model: str, embeddings: Tensor, metrics: list[str]) -> None:
         export(model, embeddings)
@@ -104,8 +107,7 @@ def score_run(folder: RunFolder, test: LabelledSet, encoder: Encoder, source: We
         embeddings = embedded(source, "source")
         group.on_first(lambda: look_up("direct", embeddings, ["cos", how.source_metric]))
         if checkpoint["iteration"]:
-            embeddings = torch.empty(0)  # Frees the source's before the next are made.
-            embeddings = embedded(checkpoint["model"], "adapted")
+            embeddings = embedded(checkpoint["model"], "adapted", into=embeddings)
         group.on_first(lambda: look_up("adapted", embeddings, ["cos"]))
     return Scored(group.on_first(conclude), test.names, protocol.name, embeddings if group.rank == 0 else None)
 

@@ -81,7 +81,8 @@ def _test_sequences(job: Job, request: Request) -> tuple[Sequences, Origin]:
         origin = Origin(root, dataset, ViewSource(default_source(dataset), root, dataset))
         return job.read(root, request.layout), origin
     if not has_test_set(job):
-        reason = "The partition's TEST_SET is empty" if job.dataset else "The run does not record a test set"
+        unknown = "The run does not hold its config (which --config can give)"
+        reason = "The partition's TEST_SET is empty" if job.dataset else unknown
         raise GoudaError(f"{reason}, so there is nobody to score. Give a folder of labelled people with --data.")
 
     sequences = job.sequences(train=False, cache=True)

@@ -11,7 +11,7 @@ import torch
 
 from ..data.sequences import Sequences
 from ..engine.weights import digest
-from ..errors import GoudaError
+from ..errors import GoudaError, some
 from ..evaluation.cohort import WALKS, has_cohort, load_cohort, make_cohort, save_cohort
 from ..evaluation.embeddings_file import Embedded, read_embeddings, write_embeddings
 from ..evaluation.matching import (
@@ -138,6 +138,7 @@ def _enrol(model: Model, root: Path, layout: str | None, cache: Path, log: Log) 
     )
     if added.names or len(kept) != len(known):
         write_embeddings(path, walks)
+    log(f"Enrolled: {some(dict.fromkeys(walks.subjects), 5)}. If those are not people, set --layout.")
     log(f"The gallery has {len(kept):,} walks, {len(added.names):,} of them newly embedded. They are kept in {path}.")
     return walks
 

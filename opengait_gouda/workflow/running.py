@@ -69,7 +69,12 @@ class Runner:
         sequences = job.sequences(train=True, cache=True)
         self.log(job.describe_input(sequences))
         settings = job.settings_for(sequences).model_dump(exclude_unset=True)
-        running = {"output": job.folder.path, "iteration": iteration, "workers": job.workers, "log": self.log}
+        running: dict[str, Any] = {
+            "output": job.folder.path,
+            "iteration": iteration,
+            "workers": job.workers,
+            "log": self.log,
+        }
         try:
             adapt(model, sequences, job.views, **running, **settings)
         except Stopped:

@@ -49,7 +49,7 @@ def test_a_changed_partition_is_refused_and_the_scores_stay(adapted):
 
 def test_other_data_is_scored_without_the_people_adapted_on(adapted, home):
     whole = gouda_json("evaluate", adapted, "--data", "masks")
-    assert whole["rank1"] == summary()["rank1"] and "18 people (p01, p02" in whole["test_set"]["notes"][0]
+    assert whole["rank1"] == summary()["rank1"] and "p08 and 10 more" in whole["test_set"]["notes"][0]
 
     namesakes = {name.replace("p2", "p0"): frames for name, frames in footage(21, 24).items()}
     write_tree(home / "namesakes", namesakes)

@@ -87,7 +87,7 @@ def test_new_footage_goes_on_from_a_run_and_remembers_whom_it_saw(adapted, home,
     assert before == {path: path.read_bytes() for path in before}
 
     test = gouda_json("evaluate", "runs/more")["test_set"]
-    assert test["people"] == 4 and "adapted on them: 1 people (p99)" in test["notes"][-1]
+    assert test["people"] == 4 and "adapted on them: p99." in test["notes"][-1]
     assert summary("runs/more")["test_set"] == test
     with pytest.raises(GoudaError, match="holds the source"):
         Path("mine.yaml").unlink()

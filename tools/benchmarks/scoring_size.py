@@ -10,20 +10,29 @@ from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 import torch
+from torch import nn
 
 from opengait_gouda.compute.devices import keep_freed_memory
+from opengait_gouda.compute.ranks import ProcessGroup
+from opengait_gouda.data.sequences import Sequences
+from opengait_gouda.data.walkers.scenes import camera_ring
+from opengait_gouda.engine.encoder import Encoder
+from opengait_gouda.engine.run_folder import IDENTITY, SOURCE_CHECKSUM, SUMMARY, RunFolder
+from opengait_gouda.engine.weights import checksum
 from opengait_gouda.evaluation.conditions import Folders
 from opengait_gouda.evaluation.embeddings_file import Embedded, read_embeddings, write_embeddings
+from opengait_gouda.evaluation.labelled_set import LabelledSet
 from opengait_gouda.evaluation.matching import Cohort, Gallery, rank_people, threshold_from_cohort
-from opengait_gouda.evaluation.metrics import retrieve
 from opengait_gouda.evaluation.protocols import make_protocol
+from opengait_gouda.evaluation.scoring import Scoring, score_run
 
 from .timing import peak_megabytes
 
 GAITSET, BUNDLED = (256, 62), (48, 16)
 VIEWS = 14  # As in OU-MVLP, where each person walks twice.
-LARGE, OUMVLP = 45_000, 120_000  # Sequences: the first fits in 4 GB.
+LARGE, OUMVLP = 40_000, 120_000  # Sequences: the first fits in 4 GB.
 PROBES = 1024  # One tile. More probes take more time, and under 100 bytes more for each look-up.
 
 
@@ -57,17 +66,38 @@ def _row(job: str, embeddings: torch.Tensor, began: float) -> dict:
     }
 
 
+class _Noise(nn.Module):
+    """Stands in for a model, whose own memory is not the question here."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(()))
+
+    def forward(self, clips: torch.Tensor) -> torch.Tensor:
+        return self.scale * torch.rand(len(clips), *GAITSET)
+
+
 def _score(count: int, name: str) -> dict:
+    """A whole scoring, of the source and then of the adapted model."""
     names = [f"{at // (2 * VIEWS)}/{at // VIEWS % 2:02d}/{at % VIEWS:03d}" for at in range(count)]
     subjects, _, cameras = zip(*(sequence.split("/") for sequence in names))
     protocol = make_protocol(Folders(names, subjects, cameras), name)
     probes = protocol.conditions["all"].probes.copy()
     probes[probes.nonzero()[0][PROBES:]] = False
     protocol.conditions["all"] = replace(protocol.conditions["all"], probes=probes)
-    embeddings = torch.rand(count, *GAITSET)
-    began = time.process_time()
-    retrieve(embeddings, protocol)["all"].figures()
-    return _row(f"Scoring {PROBES:,} probes, {name}", embeddings, began)
+    frames = next(camera_ring(people=1, seed=0, frames=1)).frames
+    sequences = Sequences([frames] * count, names)
+    test = LabelledSet(sequences, np.arange(count), np.ones(count, int), np.zeros(count, int), protocol, {})
+
+    model = _Noise()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = RunFolder(Path(scratch))
+        folder.write_json(IDENTITY, {SOURCE_CHECKSUM: checksum(model)})
+        folder.write_json(SUMMARY, {"finished": False, "selected_iteration": 0, "target": {}})
+        folder.save_model(1, model.state_dict())
+        began = time.process_time()
+        scored = score_run(folder, test, Encoder(model, ProcessGroup()), model.state_dict(), Scoring(iteration=1))
+    return _row(f"Scoring {PROBES:,} probes, {name}", scored.embeddings, began)
 
 
 def _match(count: int, people: int) -> dict:
