@@ -52,6 +52,7 @@ class Model:
 
     def embed(self, sequences: Sequences, log: Log, root: Path | None = None, judge: bool = False) -> Embedded:
         """Unreadable sequences are left out and named; with `judge`, bad tracks too. A copy is embedded again."""
+        judge = judge and (self.job is None or self.job.settings.judge_tracks)
         found = survey(sequences, self.encoder.group, self.encoder.workers, judge)
         left_out = {at: cause for at, cause in found.left_out.items() if kind_of(cause) != "copy"}
         for at, cause in left_out.items():

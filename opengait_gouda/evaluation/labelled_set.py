@@ -56,13 +56,14 @@ def labelled_set(
     adapted_on: AdaptedOn,
     protocol: str | None = None,
     workers: int = 1,
+    judge: bool = True,
 ) -> LabelledSet:
     refuse_unknown(protocol)
     everything = np.arange(len(sequences))
     protocol = protocol or standard_protocol(_folders(sequences, everything, origin))
     standard = protocol in STANDARD
     # A public protocol's figures are comparable only over all of its sequences, however poor.
-    found = survey(sequences, group, workers, judge=not standard)
+    found = survey(sequences, group, workers, judge=judge and not standard)
     notes = list(found.notes)
 
     labelled = np.array(sequences.labelled) | standard

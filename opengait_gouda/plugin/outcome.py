@@ -42,7 +42,8 @@ def score_job(
     seen = adapted_on(folder)
     if request.other_people:
         seen = AdaptedOn(checksums=seen.checksums)
-    test = labelled_set(sequences, encoder.group, origin, seen, request.protocol, job.workers)
+    judge = job.settings.judge_tracks
+    test = labelled_set(sequences, encoder.group, origin, seen, request.protocol, job.workers, judge)
     encoder.probe(sequences[int(test.kept[0])])
     source = folder.load_weights(0) if 0 in folder.kept() else job.source_weights
     scored = score_run(folder, test, encoder, source, how)
@@ -75,17 +76,18 @@ def has_test_set(job: Job) -> bool:
 
 
 def _test_sequences(job: Job, request: Request) -> tuple[Sequences, Origin]:
+    """They are not cached: at the largest sizes, the embeddings need that memory."""
     if request.data:
         root = Path(request.data)
         dataset = known_as(root.resolve().name)
         origin = Origin(root, dataset, ViewSource(default_source(dataset), root, dataset))
-        return job.read(root, request.layout), origin
+        return job.read(root, request.layout, cache=False), origin
     if not has_test_set(job):
         unknown = "The run does not hold its config (which --config can give)"
         reason = "The partition's TEST_SET is empty" if job.dataset else unknown
         raise GoudaError(f"{reason}, so there is nobody to score. Give a folder of labelled people with --data.")
 
-    sequences = job.sequences(train=False, cache=True)
+    sequences = job.sequences(train=False, cache=False)
     if job.locations.test_data:
         return sequences, Origin(job.locations.test_data, job.dataset, _test_views(job, in_target=False))
     if known := sorted(job.folder.adapted_on() & set(sequences.subjects)):

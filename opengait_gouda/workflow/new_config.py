@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -113,7 +114,8 @@ def write_config(source: Source, target: Target, out: Path, recipe: str | None, 
         write_atomic(new_partition, partition.dumps())
     write_atomic(out, _as_yaml(cfgs, block))
     wrote = f"Wrote {out}: {len(sequences):,} sequences, views from {block['views']}."
-    return "\n".join(filter(None, [wrote, sequences.describe(), people, untested, f"Next: gouda check {out}"]))
+    following = f"Next: gouda check {shlex.quote(str(out))}"
+    return "\n".join(filter(None, [wrote, sequences.describe(), people, untested, following]))
 
 
 def _from_run(job: Job) -> Source:
