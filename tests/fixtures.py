@@ -22,7 +22,14 @@ QUICK = {
     "holdout": 25,
     "lr": 1e-3,
 }
-QUICK_FAST = {"recipe": "fast", "clip_frames": 4, "batch_triplets": 6, "repeats": 0.6, "holdout": 25}
+QUICK_FAST = {
+    "recipe": "fast",
+    "clip_frames": 4,
+    "batch_triplets": 6,
+    "repeats": 0.15,
+    "curriculum": [100, 100],
+    "holdout": 25,
+}
 INSTANT = {"recipe": "instant", "holdout": 25}
 
 

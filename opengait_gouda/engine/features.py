@@ -31,7 +31,10 @@ class Features:
 
     def embed(self, index: np.ndarray) -> Tensor:
         """The model's present embeddings [n, c, p] of these stretches."""
-        return (through(self.inputs[index], self.weight()) + self.offset()).mT
+        return self.embed_inputs(self.inputs[index])
+
+    def embed_inputs(self, inputs: Tensor) -> Tensor:
+        return (through(inputs, self.weight()) + self.offset()).mT
 
 
 def through(parts: Tensor, matrices: Tensor) -> Tensor:

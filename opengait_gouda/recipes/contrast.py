@@ -9,6 +9,7 @@ from torch import Tensor
 from ..method.angles import view_gap
 from ..method.similarity import unit_parts, unit_rows
 
+SMOOTHING = 0.1  # About the share of the people's stretches that are somebody else's.
 VIEW_WIDTH = 25  # Degrees over which two views stop looking alike.
 
 
@@ -20,6 +21,18 @@ def part_contrast(embeddings: Tensor, positive: Tensor, negative: Tensor, temper
     per_pair = F.softplus(rivals - logits).mean(0)
     per_anchor = (per_pair * positive).sum(1) / positive.sum(1).clamp(min=1)
     return per_anchor.mean()
+
+
+def centre_entropy(embeddings: Tensor, person: Tensor, centres: Tensor, temperature: float) -> Tensor:
+    """Cross-entropy on each part against all people's centres [k, c, p], which a small batch cannot all show.
+
+    A clip whose `person` has no centre takes no part.
+    """
+    logits = torch.einsum("ncp,kcp->nkp", unit_parts(embeddings), unit_parts(centres)) / temperature
+    known = person < len(centres)
+    wanted = (person * known)[:, None].expand(-1, logits.shape[2])
+    entropy = F.cross_entropy(logits, wanted, reduction="none", label_smoothing=SMOOTHING)
+    return (entropy.mean(1) * known).mean()
 
 
 def view_bias(embeddings: Tensor, views: Tensor, strangers: Tensor) -> Tensor:

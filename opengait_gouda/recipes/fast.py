@@ -16,24 +16,25 @@ from ..data.occlusions import draw_occlusions
 from ..engine.batches import load_clips
 from ..engine.embedder import Embedder
 from ..engine.recipe import BatchPlan, Mined, adam, learnable
-from .contrast import part_contrast, view_bias
+from .contrast import centre_entropy, part_contrast, view_bias
 from .instant import InstantRecipe
 from .names import RECIPES
 from .people.sampler import CLIPS_OF_A_PERSON, PeopleSampler
+from .people.statistics import class_means
 from .step_size import rates_for
 
 COATS, BAGS = 0.3, 0.2  # The share of clips on which each is painted.
-TEMPERATURE = 0.1
+TEMPERATURE = 0.1  # The usual one for contrast between unit vectors.
 WARM_UP = 30  # Steps, until Adam knows the gradients' size.
-TURN = 1.2
-VIEW_WEIGHT = 1.0
+TURN = 1.5  # The size of a step; see step_size.py. From 1 to 3 makes little difference.
+SMALL = 500  # A target of fewer sequences takes as many steps as one of this size, to get past the warm-up.
 
 
 class FastSettings(Settings):
     curriculum: Curriculum = Field(
-        (100, 100), description="For each stage of training, the percent of people kept, largest first."
+        (100,), description="For each stage of training, the percent of people kept, largest first."
     )
-    repeats: Number = Field(3, gt=0, le=1e4, description="Clips that a stage draws, for each sequence.")
+    repeats: Number = Field(8, gt=0, le=1e4, description="Clips that a stage draws, for each sequence.")
     batch_triplets: Count = Field(16, ge=1, le=4096, description="Pairs of clips in a batch, over all ranks.")
     lr: Optional[Number] = Field(None, gt=0, description="Adam's highest learning rate. Default: by the model.")
     weight_decay: Number = Field(0, ge=0, description="Adam's weight decay.")
@@ -60,28 +61,35 @@ class FastRecipe(InstantRecipe):
         """The rates are measured here, on the weights that training starts from."""
         solved = super().solve(stage, mined)
         if self.steps(stage, mined):
+            mined["centres"] = self._centres(mined["person"][: len(self.train)])
             mined["rates"] = self._rates(stage, mined)
         return solved
 
     def steps(self, stage: int, mined: Mined) -> int:
         if stage == len(self.settings.curriculum):
             return 0
-        return math.ceil(self.settings.repeats * len(self.train) / self._batch_clips)
+        return math.ceil(self.settings.repeats * max(len(self.train), SMALL) / self._batch_clips)
 
     def plan(self, stage: int, mined: Mined, step: int, rng: np.random.Generator) -> BatchPlan:
         if stage not in self._samplers:
             person, group = (mined[key][: len(self.train)].numpy() for key in ("person", "group"))
             self._samplers[stage] = PeopleSampler(person, group, self.settings.curriculum[stage] / 100)
         index, person = self._samplers[stage].draw(self._batch_clips // CLIPS_OF_A_PERSON, rng)
-        labels = {"person": torch.from_numpy(person), "view": self.train.views[index].float()}
+        labels = {
+            "person": torch.from_numpy(person),
+            "view": self.train.views[index].float(),
+            "centres": mined["centres"],
+        }
         return BatchPlan(index, rng.integers(self.starts[index]), draw_occlusions(rng, len(index), COATS, BAGS), labels)
 
     def loss(self, embeddings: Tensor, plan: BatchPlan) -> tuple[Tensor, dict[str, Tensor]]:
-        person, view = (plan.labels[key].to(embeddings.device, non_blocking=True) for key in ("person", "view"))
+        person, view, centres = (label.to(embeddings.device, non_blocking=True) for label in plan.labels.values())
         strangers = person[:, None] != person
         contrast = part_contrast(embeddings, (~strangers).fill_diagonal_(False), strangers, TEMPERATURE)
-        bias = VIEW_WEIGHT * view_bias(embeddings, view, strangers)
-        return contrast + bias, {"contrast": contrast.detach(), "view": bias.detach()}
+        bias = view_bias(embeddings, view, strangers)
+        entropy = centre_entropy(embeddings, person, centres, TEMPERATURE)
+        terms = {"contrast": contrast.detach(), "centres": entropy.detach(), "view": bias.detach()}
+        return contrast + entropy + bias, terms
 
     def optimizer(self) -> torch.optim.Optimizer:
         # Adam's usual eps would matter for large weights, whose gradients are small.
@@ -98,6 +106,12 @@ class FastRecipe(InstantRecipe):
     def _batch_clips(self) -> int:
         """Whole people, and at least two."""
         return CLIPS_OF_A_PERSON * max(2, math.ceil(2 * self.settings.batch_triplets / CLIPS_OF_A_PERSON))
+
+    def _centres(self, person: Tensor) -> Tensor:
+        """Each person's mean embedding. The layer is linear, so it is the embedding of their mean input."""
+        features = self.embedder.features()
+        means, _ = class_means(features.inputs[: len(person)], person)
+        return features.embed_inputs(means).contiguous()
 
     def _rates(self, stage: int, mined: Mined) -> Tensor:
         if self.settings.lr:

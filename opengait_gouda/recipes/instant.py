@@ -18,28 +18,24 @@ from .people.finding import find_people
 @RECIPES.register("instant")
 class InstantRecipe(Recipe):
     scores = ("people",)
+    discriminant: Discriminant | None = None
 
     def mine(self, stage: int) -> Mined:
+        """Each stage keeps the layer as it found it. The first one's is the source's, and the prior of every solve."""
         features = self.embedder.features()
-        # The first stage keeps the source's last layer, which is the prior of every solve, and the source's groups.
-        first = self.earlier[0] if self.earlier else {"source_layer": features.weight()}
-        discriminant = self._discriminant(first, len(self.train))
-        people = find_people(features, self.target, discriminant, first.get("group"))
-        mined = {"person": people.person, "group": people.group}
-        if discriminant:
-            mined["layer"] = discriminant.solve(people.person)
-        return mined if self.earlier else {**mined, **first}
+        first = self.earlier[0] if self.earlier else {"layer": features.weight()}
+        self.discriminant = self._discriminant(first, len(self.train))
+        people = find_people(features, self.target, self.discriminant, first.get("group"))
+        return {"person": people.person, "group": people.group, "layer": features.weight()}
 
     def describe(self, mined: Mined) -> tuple[int, str]:
         return int(mined["person"].max()) + 1, "people"
 
     def solve(self, stage: int, mined: Mined) -> bool:
-        layer = self.embedder.features().layer
-        if layer:
-            layer.write(mined.pop("layer"))
-        elif stage == 0:
+        discriminant, self.discriminant = self.discriminant, None  # It would keep the target's features in memory.
+        if stage == 0 and not discriminant:
             self.without_last_layer()
-        return layer is not None
+        return self._write(discriminant, stage, mined)
 
     def without_last_layer(self) -> None:
         raise GoudaError(
@@ -48,10 +44,7 @@ class InstantRecipe(Recipe):
         )
 
     def refit(self, stage: int, mined: Mined) -> bool:
-        layer, discriminant = self.embedder.features().layer, self._discriminant(self.earlier[0], len(mined["person"]))
-        if layer and discriminant:
-            layer.write(discriminant.solve(mined["person"]))
-        return layer is not None
+        return self._write(self._discriminant(self.earlier[0], len(self.target.stretches)), stage, mined)
 
     def callback(self) -> SCCheckpoint:
         return ScoreCheckpoint("people", self.settings.neighbours, self.settings.similar_view)
@@ -61,4 +54,11 @@ class InstantRecipe(Recipe):
 
     def _discriminant(self, first: Mined, stretches: int) -> Discriminant | None:
         features, views = self.embedder.features(), self.target.stretches.views
-        return Discriminant(features, views, stretches, first["source_layer"]) if features.layer else None
+        return Discriminant(features, views, stretches, first["layer"]) if features.layer else None
+
+    def _write(self, discriminant: Discriminant | None, stage: int, mined: Mined) -> bool:
+        layer = self.embedder.features().layer
+        if not (layer and discriminant):
+            return False
+        layer.write(discriminant.solve(mined["person"], trained=mined["layer"] if stage else None))
+        return True

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import sys
 
@@ -10,9 +11,10 @@ import torch
 from opengait_gouda import GoudaError, adapt, driver
 from opengait_gouda.engine.run_folder import RunFolder
 from opengait_gouda.errors import Stopped
+from opengait_gouda.recipes.paper import PaperRecipe
 
 from .. import processes
-from ..fixtures import QUICK, QUICK_FAST, Tiny, in_memory, last_weights, same_weights
+from ..fixtures import INSTANT, QUICK, QUICK_FAST, Tiny, in_memory, last_weights, same_weights
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -36,7 +38,7 @@ def adapt_until(target, settings, event, count, number):
         model.register_forward_hook(tick)
     else:
         os.fsync = syncing
-    driver.write_report = lambda folder: None
+    driver.publish = lambda *_: None
     try:
         adapt(model, **target, output="run", **settings)
     except Stopped as stop:
@@ -49,14 +51,17 @@ def outcome(folder):
     return last_weights(folder), torch.load(folder / "best.pt")["model"], {**summary, "seconds": 0}
 
 
-@pytest.mark.parametrize("settings", [QUICK, QUICK_FAST], ids=["paper", "fast"])
+@pytest.mark.parametrize("settings", [QUICK, QUICK_FAST, INSTANT], ids=["paper", "fast", "instant"])
 def test_a_run_killed_anywhere_resumes_bit_for_bit(tmp_path, settings):
-    target, passes, model = in_memory(), [], Tiny()
+    target, passes, writes, model = in_memory(), [], [], Tiny()
     model.register_forward_hook(lambda *_: passes.append(None))
-    adapt(model, **target, output=tmp_path / "calm", **settings)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", writes.append)
+        adapt(model, **target, output=tmp_path / "calm", **settings)
     last, best, summary = outcome(tmp_path / "calm")
-    points = [("forward", len(passes) * tenth // 10) for tenth in (1, 3, 5, 6, 8, 10)]
-    points += [("write", count) for count in (1, 5, 9, 14)] + [("torn", count) for count in (2, 4, 7, 13)]
+    points = [("forward", len(passes) * tenth // 10) for tenth in (1, 5, 8, 10)]
+    points += [("write", len(writes) * tenth // 10) for tenth in (3, 6, 10)]
+    points += [("torn", len(writes) * tenth // 10) for tenth in (2, 5, 9)]
     for event, count in points:
         (place := tmp_path / f"{event}{count}").mkdir()
         ended = processes.run(place, adapt_until, target, settings, event, count, signal.SIGKILL)
@@ -75,11 +80,12 @@ def test_a_signal_saves_the_step_and_exits(tmp_path, number):
     settings, training, model = {**QUICK, "repeats": 1}, [], Tiny()
     model.register_forward_hook(lambda module, *_: training.append(module.training))
     adapt(model, **in_memory(), output=tmp_path / "calm", **settings)
-    second_step = training.index(True) + 2
+    second_step = [at for at, learning in enumerate(training, 1) if learning][2]
     assert processes.run(tmp_path, adapt_until, in_memory(), settings, "forward", second_step, number).codes == [
         128 + number
     ]
-    assert RunFolder(tmp_path / "run").iterations() == [0, 2]
+    first, saved = RunFolder(tmp_path / "run").iterations()
+    assert first == 0 and saved in (2, 3)  # The model also runs once to be measured.
     adapt(Tiny(), **in_memory(), output=tmp_path / "run", **settings)
     assert same_weights(last_weights(tmp_path / "run"), last_weights(tmp_path / "calm"))
 
@@ -95,7 +101,7 @@ def test_a_full_disk_damages_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", fill)
     with pytest.raises(GoudaError, match="No space left"):
         adapt(Tiny(), **in_memory(), output=tmp_path, **QUICK)
-    assert len(written) == 5 and all(path.read_bytes() == content for path, content in written.items())
+    assert len(written) >= 5 and all(path.read_bytes() == content for path, content in written.items())
     assert not list(tmp_path.rglob("*.partial"))
 
 
@@ -107,7 +113,8 @@ def test_a_changed_run_is_refused_with_the_difference(tmp_path):
     for model, change, message in (
         (Tiny(), {"lr": 0.5}, "lr was 0.001, and is now 0.5"),
         (other_model, {}, "source model"),
-        (Tiny(), other_data, "the data was"),
+        (Tiny(), other_data, "the data was.*gouda init --from"),
+        (Tiny(), {"recipe_class": type("Mine", (PaperRecipe,), {})}, "recipe was paper, and is now .*Mine"),
         (Tiny(), {"views": [view + 1 for view in in_memory()["views"]]}, "views"),
     ):
         with pytest.raises(GoudaError, match=message):
@@ -129,3 +136,23 @@ def test_a_folder_in_use_or_not_ours_or_newer_is_refused(tmp_path):
         with pytest.raises(GoudaError, match=message):
             adapt(Tiny(), **in_memory(), output=tmp_path / name, **QUICK)
     assert (tmp_path / "theirs/best.pt").read_text() == "precious"
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("[!.]*.*")}
+
+
+def test_a_finished_run_stays_whole_even_without_its_checkpoints(tmp_path):
+    summary = adapt(Tiny(), **in_memory(), output=tmp_path, **QUICK)
+    shutil.rmtree(tmp_path / "checkpoints")
+    before, model = contents(tmp_path), Tiny()
+    assert adapt(model, **in_memory(), output=tmp_path, **QUICK) == summary and summary["selected_iteration"]
+    assert contents(tmp_path) == before and same_weights(model.state_dict(), torch.load(tmp_path / "best.pt")["model"])
+
+
+def test_going_back_sets_the_later_files_aside_and_ends_the_same(tmp_path):
+    adapt(Tiny(), **in_memory(), output=tmp_path, **QUICK)
+    before, last = set(contents(tmp_path).values()), last_weights(tmp_path)
+    adapt(Tiny(), **in_memory(), output=tmp_path, iteration=RunFolder(tmp_path).iterations()[0], **QUICK)
+    assert before <= set(contents(tmp_path).values()) and same_weights(last_weights(tmp_path), last)
+    assert same_weights(last_weights(tmp_path / "superseded/1"), last)

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.data.sequences import Sequences, open_sequences
 from opengait_gouda.data.walkers.scenes import in_the_wild
-from opengait_gouda.method.angles import view_gap
-from opengait_gouda.method.similarity import unit_rows
 from opengait_gouda.views.estimate import Estimate
 from opengait_gouda.views.sources import ViewSource
 
@@ -26,7 +24,9 @@ CASIA_B = {
     "CASIA-B": ((1, 74), (75, 124)),
     "20 people": ((1, 20), (75, 99)),
     "8 people": ((1, 8), (75, 124)),
-    "8 people, 10 scored": ((1, 8), (75, 84)),
+    "8 people, 25 scored": ((1, 8), (75, 99)),
+    "20 people, 15 scored": ((1, 20), (75, 89)),
+    "4 people, 6 scored": ((1, 4), (75, 80)),
     "2 to 4 sequences": ((1, 74), (75, 124)),
     "labelled source": ((21, 74), (75, 124)),
     "tuning": ((1, 44), (45, 74)),
@@ -54,32 +54,26 @@ class Target:
     gallery: Sequence[str]  # Kinds of walk.
     probes: dict[str, Sequence[str]]  # The kinds of each condition.
     estimates: list[Estimate] | None = None  # Where adaptation does not get the true views.
-
-    def rank1(self, embeddings: Tensor) -> dict[str, float]:
-        """Percent for each condition, as the mean over pairs of different views; with one view, within it."""
-        rows, test = unit_rows(embeddings), self.test
-        views = np.unique(test.views)
-        gaps = view_gap(views[:, None], views)
-        pairs = views[np.argwhere(gaps > 0)] if len(views) > 1 else [(views[0], views[0])]
-        scores = {}
-        for condition, kinds in self.probes.items():
-            cells = []
-            for probe_view, gallery_view in pairs:
-                probes = np.isin(test.kinds, kinds) & (test.views == probe_view)
-                gallery = np.isin(test.kinds, self.gallery) & (test.views == gallery_view)
-                nearest = (rows[probes] @ rows[gallery].T).argmax(1).numpy()
-                cells.append(np.mean(test.subjects[gallery][nearest] == test.subjects[probes]))
-            scores[condition] = 100 * float(np.mean(cells))
-        return scores
+    labelled: Sequence[str] = ()  # People whom the user hands over.
 
 
 @lru_cache(maxsize=2)
 def load(data: Path, name: str, split: int = 0) -> Target:
-    """`name` is one of CASIA_B, PsyMo, CASIA-C or generated, and may end in ", silhouettes"."""
-    if name.endswith(", silhouettes"):
-        known = load(data, name.removesuffix(", silhouettes"), split)
+    """`name` is one of CASIA_B, PsyMo, CASIA-C or generated, and may end in ", silhouettes", ", shuffled" (of views)
+    or ", 5 labelled".
+    """
+    base, _, last = name.rpartition(", ")
+    if last == "shuffled":
+        known = load(data, base, split)
+        return replace(
+            known, train=replace(known.train, views=np.random.default_rng(split).permutation(known.train.views))
+        )
+    if last.endswith(" labelled"):
+        return _with_labelled(load(data, base, split), _casia_b(data, *CASIA_B[base][0]), int(last.split()[0]))
+    if last == "silhouettes":
+        known = load(data, base, split)
         estimates = ViewSource("silhouettes").views(Sequences(known.train.frames), ProcessGroup())
-        return Target(known.train, known.test, known.gallery, known.probes, estimates)
+        return replace(known, estimates=estimates)
     if name == "PsyMo":
         return Target(*_halves(_psymo(data), split), ["nm-0"], {"all": _PSYMO_PROBES})
     if name == "CASIA-C":
@@ -103,6 +97,14 @@ def thinned(walks: Walks, seed: int) -> Walks:
     return walks[np.array(chosen)]
 
 
+def _with_labelled(target: Target, whole: Walks, count: int) -> Target:
+    """The first few people bring all of their walks, and their names."""
+    people = np.unique(whole.subjects)[:count].tolist()
+    ours, theirs = whole.of(people), target.train[np.flatnonzero(~np.isin(target.train.subjects, people))]
+    columns = (np.concatenate([getattr(ours, key), getattr(theirs, key)]) for key in ("subjects", "kinds", "views"))
+    return replace(target, train=Walks(ours.frames + theirs.frames, *columns), labelled=people)
+
+
 def _halves(walks: Walks, split: int) -> tuple[Walks, Walks]:
     people = np.random.default_rng(split).permutation(np.unique(walks.subjects))
     return walks.of(people[: len(people) // 2]), walks.of(people[len(people) // 2 :])
@@ -113,7 +115,7 @@ def _read(root: Path, subjects: Sequence[str] | None = None) -> tuple[list[np.nd
     return [sequences[at] for at in range(len(sequences))], [name.split("/") for name in sequences.names]
 
 
-def _kept(name: str, make: object) -> object:
+def _kept(name: str, make: Callable[[], Any]) -> Any:
     """Decoding images and generating walkers take minutes, so each is done once."""
     path = CACHE / f"{name}.pt"
     if not path.exists():

@@ -1,6 +1,7 @@
 """Solving the last layer: linear discriminant analysis of its input, with the source's layer as a prior.
 
-For each part, the new weights span the directions in which people differ most, for what one person varies in them.
+For each part, the new weights span the directions in which people differ most, for how much one person varies in them.
+With no match at all, the solution is the source's layer less the directions in which views differ.
 """
 
 from __future__ import annotations
@@ -10,16 +11,16 @@ from torch import Tensor
 
 from ...engine.features import Features
 from ...method.angles import view_bins
-from .statistics import chunks, class_means, covariance, isotropic, renumbered, scatter, whitener
+from .statistics import chunks, class_means, covariance, isotropic, renumbered, scatter, whitener, without_loners
 
-SHRINKAGE = 0.01
-PRIOR_PAIRS = 1.0
-SOURCE_SEQUENCES = 6
-PRIOR_SHRINKAGE = 1.0
-PRIOR_WITHIN = 0.15
-OCCLUSION_WEIGHT = 0.07
-SOURCE_WEIGHT = 0.3  # The people found cannot fill all of the layer's outputs, so its old directions count too.
-NOISE_RATIO = 0.5
+SHRINKAGE = 0.01  # Only to keep directions of mere rounding out. The prior does the regularising.
+OCCLUSION_WEIGHT = 0.07  # More gains on coats, but costs where people wear none.
+# People found cannot fill all of the layer's outputs, so the source's directions count too: with this weight, and as
+# this many more sequences of each person, since two or three say little about somebody.
+SOURCE_WEIGHT, SOURCE_SEQUENCES = 0.3, 6
+NOISE_RATIO = 0.5  # A direction in which people differ by this share of one person's variance counts half.
+PRIOR_SHRINKAGE = 1.0  # A target with fewer sequences than inputs would leave directions that seem free of noise.
+PRIOR_WITHIN = 0.15  # The share of a trained layer's output variance that lies within one person.
 
 
 class Discriminant:
@@ -30,67 +31,77 @@ class Discriminant:
         self.inputs, self.bins = features.inputs[:count], renumbered(view_bins(views[:count]))
         self.source, self.offset, self.sharing = source, features.offset(), features.layer.sharing()
         self.view_means, view_sizes = class_means(self.inputs, self.bins)
-        self.mean = torch.einsum("v,vpi->pi", view_sizes / count, self.view_means)
+        view_shares = view_sizes / count
+        self.mean = torch.einsum("v,vpi->pi", view_shares, self.view_means)
 
         # Parts that share their weights are solved as one, and the gaps between their means are one more nuisance.
         part_gaps = self.mean - self._pooled(self.mean)
-        view_gaps = (self.view_means - self.mean) * (view_sizes / count).sqrt()[:, None, None]
+        view_gaps = (self.view_means - self.mean) * view_shares.sqrt()[:, None, None]
         self.between_views = self._pooled(scatter([view_gaps, part_gaps[None]]))
         total = scatter(self._centred(some) for some in chunks(count))
         self.total = self._pooled(total) / max(1, count - len(view_sizes))
-        self.by_painting = self._pooled(
-            covariance(features.occluded.float() - features.inputs[features.occluded_index].float())
-        )
+        painted = features.occluded.float() - features.inputs[features.occluded_index].float()
+        self.by_painting = self._pooled(covariance(painted))
+        self.prior_within, self.prior_between = _implied_by(source, self.total)
 
-        self.prior_within, self.prior_between = _implied_by(self.source, self.total)
+    def solve(self, person: Tensor, trained: Tensor | None = None) -> Tensor:
+        """Weights [p, width, c]. `person` is negative for a stretch that is nobody's.
 
-    def solve(self, person: Tensor) -> Tensor:
-        """Weights [p, width, c]. `person` is negative for a stretch that is nobody's."""
-        within, between, sizes = self._within_and_between(person[: len(self.inputs)])
-        pairs, prior_pairs = float((sizes - 1).sum()), PRIOR_PAIRS * self.inputs.shape[2]
+        Training leaves a person's sequences closer than a stranger's would be, which misleads the solution. So with
+        `trained` weights, the result is halfway between the two.
+        """
+        within, between, sizes = self._within_and_between(without_loners(person[: len(self.inputs)]))
+        # A covariance needs about as many pairs as it has dimensions before it is worth as much as the prior.
+        pairs, width = float((sizes - 1).sum()), self.inputs.shape[2]
+        within = torch.lerp(within, self.prior_within, width / (width + pairs))
         source_weight = SOURCE_WEIGHT + SOURCE_SEQUENCES * len(sizes) / max(1.0, float(sizes.sum()))
-        within = torch.lerp(within, self.prior_within, prior_pairs / (prior_pairs + pairs))
-        nuisance = within + self.between_views + OCCLUSION_WEIGHT * self.by_painting
-        whitening = whitener(nuisance, SHRINKAGE)
+
+        whitening = whitener(within + self.between_views + OCCLUSION_WEIGHT * self.by_painting, SHRINKAGE)
         signal = whitening.mT @ (between + source_weight * self.prior_between) @ whitening
         ratios, directions = torch.linalg.eigh(signal)
-
         outputs = self.source.shape[2]
         ratios = ratios[:, None, -outputs:].clamp(min=0)
         reliability = ratios / (ratios + NOISE_RATIO)
-        weight = self._like_source(whitening @ directions[..., -outputs:] * reliability.sqrt())
+        weight = whitening @ directions[..., -outputs:] * reliability.sqrt()
+
+        if trained is None:
+            weight = self._turned_to(self.source, weight)
+            weight = weight * _ratio(self.source.norm(dim=(1, 2)), weight.norm(dim=(1, 2)))
+        else:
+            weight = self._turned_to(trained, weight)
+            weight = (trained + weight * _ratio(self._spread(trained), self._spread(weight))) / 2
         return self._without_mean(weight)[self.sharing]
 
     def _within_and_between(self, person: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The covariances within and between people, and how many independent pairs the first rests on."""
-        sizes = person[person >= 0].bincount(minlength=1)
-        known = (person >= 0) & (sizes[person] > 1)
-        person = torch.where(known, renumbered(torch.where(known, person, person.max() + 1)), -1)
+        """The covariances within and between people, and each person's number of stretches."""
+        known = person >= 0
         sizes = person[known].bincount().float()
         means = torch.zeros(len(sizes), *self.inputs.shape[1:])
         for some in chunks(len(person)):
             means.index_add_(0, person[some][known[some]], self._centred(some)[known[some]])
         means /= sizes[:, None, None]
 
-        residuals = (
-            self._centred(some)[known[some]] - means[person[some][known[some]]] for some in chunks(len(person))
-        )
-        pairs = float(sizes.sum()) - len(sizes)
-        within = self._pooled(scatter(residuals)) / max(pairs, 1)
-        between = self._pooled(scatter([means * sizes.sqrt()[:, None, None]])) / len(person)
-        return within, between, sizes
+        def residuals(some: slice) -> Tensor:
+            return self._centred(some)[known[some]] - means[person[some][known[some]]]
 
-    def _like_source(self, weight: Tensor) -> Tensor:
-        """Turned towards the old weights and scaled to their size, which changes no cosine."""
-        left, _, right = torch.linalg.svd(weight.mT @ self.total @ self.source, full_matrices=False)
-        turned = weight @ left @ right
-        return turned * (_size(self.source) / _size(turned).clamp(min=1e-30))
+        within = scatter(map(residuals, chunks(len(person)))) / max(1.0, float((sizes - 1).sum()))
+        between = scatter([means * sizes.sqrt()[:, None, None]]) / len(person)
+        return self._pooled(within), self._pooled(between), sizes
+
+    def _turned_to(self, reference: Tensor, weight: Tensor) -> Tensor:
+        """The rotation of the weights whose outputs are nearest the reference's. It changes no cosine."""
+        left, _, right = torch.linalg.svd(weight.mT @ self.total @ reference, full_matrices=False)
+        return weight @ left @ right
+
+    def _spread(self, weight: Tensor) -> Tensor:
+        """The standard deviation of each part's output."""
+        return (self.total @ weight * weight).sum((1, 2)).clamp(min=0).sqrt()
 
     def _without_mean(self, weight: Tensor) -> Tensor:
         """Centre the output. OpenGait's layers have no bias, so the input's steadiest direction stands in for one."""
         mean, offset = self._pooled(self.mean)[..., None], self._pooled(self.offset)[:, None]
         spread = self.total + self.between_views
-        steady = torch.linalg.solve(spread + 0.01 * isotropic(spread), mean)
+        steady = torch.linalg.solve(spread + SHRINKAGE * isotropic(spread), mean)
         constant = steady / (1 + mean.mT @ steady)  # By least squares, input @ constant is 1.
         return weight - constant @ (mean.mT @ weight + offset)
 
@@ -114,5 +125,6 @@ def _implied_by(source: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
     return total - between + PRIOR_WITHIN * explaining @ isotropic(outputs) @ explaining.mT, between
 
 
-def _size(weight: Tensor) -> Tensor:
-    return weight.norm(dim=(1, 2), keepdim=True)
+def _ratio(wanted: Tensor, present: Tensor) -> Tensor:
+    """For each part, as [p, 1, 1]. A part that gives nothing stays so."""
+    return (wanted / present).nan_to_num(0, 0, 0)[:, None, None]

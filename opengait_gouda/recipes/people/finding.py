@@ -15,7 +15,7 @@ from ...method.angles import view_bins
 from .discriminant import Discriminant
 from .groups import find_groups
 from .looks import link_groups
-from .statistics import chunks, class_means, covariance, renumbered, sampled
+from .statistics import chunks, class_means, covariance, renumbered, sampled, without_loners
 
 ROUNDS = 3  # A fourth changes next to nothing.
 WIDTH = 2048  # Most dimensions that a search uses, over all parts.
@@ -84,6 +84,4 @@ def _remove_views(parts: Tensor, bins: Tensor) -> None:
 def _with_labels(person: Tensor, labels: np.ndarray) -> Tensor:
     """Labelled people are who the user says. Whoever is left with one stretch is nobody."""
     given = torch.from_numpy(labels)
-    person = torch.where(given == UNKNOWN, person, person.max() + 1 + given)
-    alone = person.bincount()[person] == 1
-    return torch.where(alone, UNKNOWN, renumbered(torch.where(alone, person.max() + 1, person)))
+    return without_loners(torch.where(given == UNKNOWN, person, person.max() + 1 + given))

@@ -16,12 +16,12 @@ from .statistics import chunks, class_means, covariance, renumbered, sampled, wh
 
 SEEN_ENOUGH = 4  # Sequences in a group whose mean is worth more than a single sequence.
 FEWEST_GROUPS = 8  # Fewer cannot show how people differ.
-PART_SHRINKAGE = 0.1
+PART_SHRINKAGE = 0.1  # A few hundred groups estimate a part's covariance only roughly.
 JOINT_SHRINKAGE = 0.5  # The parts together have more dimensions than there are groups.
 OCCLUSION_WEIGHT = 3.0  # Real coats differ more than painted ones.
-TOLERATED_CHANGE = 0.1
+TOLERATED_CHANGE = 0.1  # A part counts half when painting changes it by this share of what people differ by.
 FALSE_LINKS = 0.5  # Average linkage asks many pairs to agree, so each may be less surprising than a lone one.
-FALSE_ATTACHMENTS = 0.3
+FALSE_ATTACHMENTS = 0.3  # Most of them then lose to the right person.
 
 
 def link_groups(parts: Tensor, group: Tensor, changes: Tensor) -> Tensor:

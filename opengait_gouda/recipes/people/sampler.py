@@ -17,6 +17,7 @@ class PeopleSampler:
         order = np.argsort(person, kind="stable")
         members = np.split(order, np.flatnonzero(np.diff(person[order])) + 1)
         members.sort(key=len, reverse=True)
+        self.person = person
         self.members = members[: share_of(len(members), top)]
         sizes = np.array([len(own) for own in self.members])
         self.chances = sizes / sizes.sum()
@@ -27,7 +28,7 @@ class PeopleSampler:
         """Indices of stretches, and whose each is."""
         chosen = rng.choice(len(self.members), people, replace=len(self.members) < people, p=self.chances)
         index = np.concatenate([self._stretches(self.members[who], rng) for who in chosen])
-        return index, chosen.repeat(CLIPS_OF_A_PERSON)
+        return index, self.person[index]
 
     def _stretches(self, own: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         chances = self.weights[own] / self.weights[own].sum()

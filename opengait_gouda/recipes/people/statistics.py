@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 ROWS = 4096  # Worked on at once, so that no copy of a large target is made.
+TINY = 1e-12  # The variance of a part that never changes. Its inverse square still fits float32.
 SAMPLE = 16_384  # Rows that estimate a covariance of a few hundred dimensions to within a few percent.
 
 
@@ -22,6 +23,15 @@ def sampled(rows: Tensor) -> Tensor:
 def renumbered(labels: Tensor) -> Tensor:
     """From 0, without gaps, in the same order."""
     return labels.unique(return_inverse=True)[1]
+
+
+def without_loners(labels: Tensor) -> Tensor:
+    """Labels from 0 for the classes of two or more, and -1 for every other row."""
+    _, classes, sizes = labels.unique(return_inverse=True, return_counts=True)
+    kept = (sizes[classes] > 1) & (labels >= 0)
+    result = torch.full_like(labels, -1)
+    result[kept] = renumbered(labels[kept])
+    return result
 
 
 def class_means(rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,7 +57,7 @@ def covariance(rows: Tensor) -> Tensor:
 
 def isotropic(covariances: Tensor) -> Tensor:
     """The same total variance, spread evenly over all directions. It is never zero, so it can be inverted."""
-    variance = covariances.diagonal(dim1=-2, dim2=-1).mean(-1).clamp(min=1e-30)
+    variance = covariances.diagonal(dim1=-2, dim2=-1).mean(-1).clamp(min=TINY)
     return torch.eye(covariances.shape[-1]) * variance[..., None, None]
 
 
@@ -57,4 +67,4 @@ def whitener(covariances: Tensor, shrinkage: float) -> Tensor:
     `shrinkage` adds that share of the mean variance to each, so that directions of mere noise are not blown up.
     """
     variances, directions = torch.linalg.eigh(covariances + shrinkage * isotropic(covariances))
-    return directions * variances.clamp(min=1e-30).rsqrt()[..., None, :]
+    return directions * variances.clamp(min=TINY).rsqrt()[..., None, :]
