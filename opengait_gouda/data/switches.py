@@ -28,16 +28,16 @@ STILL = 0.02  # Added to each frame's movement, so that none is infinitely large
 NEARBY = 8  # Frames on either side that show how much movement is usual.
 # These limits, and the powers in the evidence, were chosen on the people that the benchmarks set aside for tuning.
 MIN_JOLT = 1.5  # Times the usual movement. Below this, a frame is not looked at.
-SUSPICIOUS = 6.5  # Below this the slower tests seldom make a switch of it.
+SUSPICIOUS = 8.0  # Below this the slower tests seldom make a switch of it.
 MAX_NOVELTY = 5  # The most that a new head is expected to add.
 TYPICAL_PARTS = 60  # Pixels that one person has and the next lacks.
-CERTAIN = 15.0  # One clean track in 200 reaches this.
+CERTAIN = 22.0  # One clean track in 400 reaches this.
 OTHER_STEP = 6  # Frames further apart than this are alike only because the walk repeats itself.
 HEAD, HEAD_COLUMNS = slice(0, 14), slice(8, 36)
 LOST_ROWS = ((3, 0), (6, 0), (9, 0), (12, 0), (0, 4), (0, 9), (0, 16))  # At the top and at the bottom.
 MAX_CROWN, MAX_BROW, MAX_FEET = 8.5, 12.5, 22  # The widest that rows 0, 2 and 62 of a whole body are.
 MAX_MEAN_WIDTH = 0.3 * HEIGHT
-MAX_SHIFT = 2  # Columns by which a swinging limb moves the centre.
+MAX_SHIFT = 4  # Columns by which a limb, or a clinging patch, moves the centre.
 CHUNK = 1024  # Frames held as floats at a time.
 ROWS = HEIGHT // 2
 _TRUNK = (np.arange(ROWS) >= 2) & (np.arange(ROWS) < 18)

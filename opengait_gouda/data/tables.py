@@ -13,7 +13,7 @@ from ftfy import guess_bytes
 
 from ..errors import GoudaError
 from ..files import MB, read_bytes, write_atomic
-from .names import plain_name, readable  # noqa: F401
+from .names import readable
 
 LIMIT = 256 * MB
 MAX_TITLE_LINES = 100
