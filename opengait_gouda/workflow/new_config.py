@@ -32,7 +32,7 @@ from ..plugin.stored_config import adapted_on, bundled_config, kept_checkpoint, 
 from ..recipes import RECIPES, parse_settings
 from ..request import Request
 from ..views.folders import from_folders
-from ..views.sources import SOURCES, ViewSource
+from ..views.sources import SOURCES, ViewSource, default_source
 
 TRIED = 20  # Sequences, of which one must be readable for the model to be tried on it.
 _COMMENTS = {
@@ -107,13 +107,18 @@ def write_config(source: Source, target: Target, out: Path, recipe: str | None, 
         "output": str(output),
     }
     block = {key: value for key, value in block.items() if value is not None}
-    untested = _test_model(Job({**cfgs, "gouda": block}, out), target, opengait)
+    job = Job({**cfgs, "gouda": block}, out)
+    tried = _try_model(job, target, opengait)
+    if tried and "views" not in block:
+        block["views"] = job.views.name
+    untested = "" if tried else "The model was not tried, since there is no OpenGait checkout here."
     people = _people(sequences, partition, test, labelled)
 
     if not target.partition:
         write_atomic(new_partition, partition.dumps())
     write_atomic(out, _as_yaml(cfgs, block))
-    wrote = f"Wrote {out}: {len(sequences):,} sequences, views from {block['views']}."
+    views = block.get("views", "the model's input")
+    wrote = f"Wrote {out}: {len(sequences):,} sequences, views from {views}."
     following = f"Next: gouda check {shlex.quote(str(out))}"
     return "\n".join(filter(None, [wrote, sequences.describe(), people, untested, following]))
 
@@ -204,12 +209,12 @@ def _people(sequences: Sequences, partition: Partition, test: Sequences | None, 
     return "\n".join([*lines, f"So far none is scored, since {reason}."])
 
 
-def _views(target: Target, sequences: Sequences, dataset: str) -> str:
-    """Numbers in the folders of an unknown data set may be cameras or takes, so they are not trusted."""
+def _views(target: Target, sequences: Sequences, dataset: str) -> str | None:
+    """None leaves it to the model's input. Numbers in the folders of an unknown data set are not trusted as angles."""
     if target.views:
         return target.views if target.views in SOURCES else str(Path(ViewSource(target.views).name).absolute())
-    if not known_as(dataset):
-        return "silhouettes"
+    if default_source(dataset) != "folders":
+        return None
     try:
         from_folders(sequences.names, dataset)
     except GoudaError:
@@ -222,14 +227,14 @@ def _layout(sequences: Sequences) -> str | None:
     return str(sequences.layout) if roles(sequences.names, sequences.layout) == sequences.roles else None
 
 
-def _test_model(job: Job, target: Target, opengait: Path | None) -> str:
-    """Refuse what `check` would refuse of the model. Returns a remark if that cannot be known here."""
+def _try_model(job: Job, target: Target, opengait: Path | None) -> bool:
+    """Refuse what `check` would refuse of the model. Returns whether that could be tried here."""
     try:
         encoder = open_model(job, ProcessGroup(), opengait)
     except NoCheckout:
         if opengait:
             raise
-        return "The model was not tried, since there is no OpenGait checkout here."
+        return False
     sequences = job.read(target.root, target.layout)
     faults = []
     for index in range(min(len(sequences), TRIED)):
@@ -239,7 +244,7 @@ def _test_model(job: Job, target: Target, opengait: Path | None) -> str:
             faults.append(fault)
         else:
             encoder.probe(sequence)
-            return ""
+            return True
     raise faults[0]
 
 

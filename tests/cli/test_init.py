@@ -49,11 +49,13 @@ def test_unlabelled_tracks_adapt_and_the_people_beside_them_are_scored(home):
     assert "Adapting on 12 tracks" in said and "4 people are scored. That is too few" in said
 
 
-def test_labelled_people_are_handed_over_and_never_scored(home):
+def test_labelled_people_are_handed_over_and_never_scored(home, no_figures):
     write_tree(home / "masks", footage(1, 10))
-    _, written, partition = init("--data", "masks", "--labelled", "p09", "--labelled", "p01")
+    _, written, partition = init("--data", "masks", "--labelled", "p09", "--labelled", "p01", "--recipe", "instant")
     assert written["gouda"]["labelled"] == ["p09", "p01"]
     assert partition["TEST_SET"] == ["p07", "p08", "p10"] and partition["TRAIN_SET"][:2] == ["p09", "p01"]
+    gouda("run", "a.yaml")
+    assert gouda_json("evaluate", "runs/a", "--data", "masks")["test_set"]["people"] == 3
     with pytest.raises(GoudaError, match='Did you mean "p09"'):
         init("--data", "masks", "--labelled", "p9", out="b")
     with pytest.raises(GoudaError, match="p07 must be in the TRAIN_SET"):
