@@ -49,6 +49,7 @@ def adapting(job: Job, request: Request) -> type:
             self.gouda_encoder = job.encoder(self, world(), precision)
             self.wanted_iteration = restore_hint if isinstance(restore_hint, int) else None
             if self.training:
+                del job.source_weights  # With a large classifier, this copy takes over a gigabyte.
                 self.assemble_run()
 
         def reply(self, result: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,8 @@ from .timing import peak_megabytes
 
 CONFIGS = {
     "GaitSet": "gaitset/gaitset.yaml",
-    "GaitPart": "gaitpart/gaitpart_GREW.yaml",
-    "GaitGL": "gaitgl/gaitgl_GREW.yaml",
+    "GaitPart": "gaitpart/gaitpart_OUMVLP.yaml",
+    "GaitGL": "gaitgl/gaitgl_OUMVLP.yaml",
     "GLN": "gln/gln_phase2.yaml",
     "GaitBase": "gaitbase/gaitbase_da_casiab.yaml",
     "GaitSSB": "gaitssb/finetune_casiab.yaml",
@@ -42,7 +43,7 @@ def measure(data: Path) -> Iterator[dict[str, Any]]:
 
 
 def step(name: str, whole: bool) -> dict[str, Any]:
-    """Pieces pass through the model in turn, so two of them reach the peak of all."""
+    """Pieces pass through the model in turn, so one of them reaches the peak of all."""
     keep_freed_memory()
     cfgs, device = stock(find_checkout(), name), best_device()
     job = Job({**cfgs, "gouda": save_random_source(cfgs)}, Path("config.yaml"))
@@ -52,14 +53,16 @@ def step(name: str, whole: bool) -> dict[str, Any]:
     clips = np.random.default_rng(0).integers(256, size=(CLIPS, FRAMES, size.height, size.width), dtype=np.uint8)
     inputs = encoder.collate(list(clips))
     pieces = encoder.pieces(inputs)
-    count = CLIPS if whole else min(CLIPS, 2 * -(-CLIPS // pieces))
+    count = CLIPS if whole else math.ceil(CLIPS / pieces)
 
-    for weight in learnable(encoder.module):  # Adam's moments are there in every step but the first.
-        weight.grad = torch.zeros_like(weight)
-    optimizer.step()
-    embeddings = encoder(tuple(tensor[:count] for tensor in inputs))
-    GoudaLoss()(embeddings[torch.arange(CLIPS) % count])[0].backward()
-    optimizer.step()
+    def learn(batch: tuple[torch.Tensor, ...]) -> None:
+        embeddings = encoder(batch)
+        optimizer.zero_grad()
+        GoudaLoss()(embeddings[torch.arange(CLIPS) % len(embeddings)])[0].backward()
+        optimizer.step()
+
+    learn(encoder.collate([clips[0, :3]]))  # Adam's moments are there in every step but the first.
+    learn(tuple(tensor[:count] for tensor in inputs))
     peak = torch.cuda.max_memory_reserved() / 2**20 if device.type == "cuda" else peak_megabytes()
     return {
         "In one pass, GB": CLIPS * encoder.bytes_to_learn(inputs) / 2**30,

@@ -32,6 +32,8 @@ from .stock_configs import input_kinds, narrowed, write_data
 
 # The default recipe, cut down to one stage of two steps.
 BLOCK = {"curriculum": [100], "repeats": 1, "batch_triplets": 4, "holdout": 30, "clip_frames": 3, "embed_frames": 3}
+# Random weights find nobody, so two people are given, for the solve and the loss to have someone to work on.
+PEOPLE = {"labelled": ["001", "002"], "labelled_use": "groups"}
 
 
 def measure(data: Path) -> Iterator[dict[str, Any]]:
@@ -65,7 +67,7 @@ def trial(name: str) -> dict[str, Any]:
         return {"refusal": str(refusal).split(":")[-1 if "cannot be adapted" in str(refusal) else 0].strip(" .")}
     data_cfg = {**write_data(Path.cwd(), stock), "dataset_name": source["source_dataset"], "num_workers": 0}
     stock = merged(stock, {"data_cfg": data_cfg})
-    block = {**source, **BLOCK, "views": "views.csv", "output": "run"}
+    block = {**source, **BLOCK, **PEOPLE, "views": "views.csv", "output": "run"}
     cfgs = {**stock, "gouda": block}
     main_py(cfgs)
 
