@@ -72,7 +72,8 @@ class Recipe:
         raise NotImplementedError
 
     def optimizer(self) -> torch.optim.Optimizer:
-        return adam([{"params": learnable(self.model)}], getattr(self.settings, "lr", None) or 0.0)
+        """Adam at the setting `lr`. A recipe without one takes no step, so a frozen model will do."""
+        return adam([{"params": list(self.model.parameters())}], getattr(self.settings, "lr", 0.0))
 
     def learning_rates(self, stage: int, mined: Mined, step: int) -> Sequence[float]:
         """For each of the optimizer's parameter groups. With none, they stay as they are."""

@@ -28,6 +28,8 @@ def centre_entropy(embeddings: Tensor, person: Tensor, centres: Tensor, temperat
 
     A clip whose `person` has no centre takes no part.
     """
+    if not len(centres):
+        return embeddings.new_zeros(())
     logits = torch.einsum("ncp,kcp->nkp", unit_parts(embeddings), unit_parts(centres)) / temperature
     known = person < len(centres)
     wanted = (person * known)[:, None].expand(-1, logits.shape[2])

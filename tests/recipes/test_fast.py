@@ -74,5 +74,5 @@ def test_a_model_that_reads_motion_gets_every_frame():
         target = in_memory(4)
         target["sequences"] = [frames.repeat(5, 0) for frames in target["sequences"]]
         adapt(model, **target, judge_tracks=False, **INSTANT)
-        longest[type(model)] = max(set(lengths), key=lengths.count)
+        longest[type(model)] = max(lengths)
     assert longest == {Tiny: 20, Moving: 30}
