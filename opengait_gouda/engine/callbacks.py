@@ -86,15 +86,21 @@ class SCCheckpoint:
 
 
 class ScoreCheckpoint(SCCheckpoint):
-    """Chooses the checkpoint with the highest of one validation score. Ties go to the later one."""
+    """Chooses by one validation score: the latest checkpoint within `tolerance` of the highest.
 
-    def __init__(self, score: str, k: int = 5, similar_view: float = 10) -> None:
+    None is chosen that scores below the source.
+    """
+
+    def __init__(self, score: str, k: int = 5, similar_view: float = 10, tolerance: float = 0.0) -> None:
         super().__init__(k, similar_view)
-        self.score = score
+        self.score, self.tolerance = score, tolerance
 
     @property
     def best(self) -> Check:
-        return max(filter(self.eligible, self.checks[::-1]), key=lambda check: check.scores[self.score])
+        eligible = list(filter(self.eligible, self.checks))
+        scores = [check.scores[self.score] for check in eligible]
+        least = max(scores[0], max(scores) - self.tolerance)
+        return [check for check, score in zip(eligible, scores) if score >= least][-1]
 
     def _would_have_to(self, source: Check) -> str:
         return f"reaches its {self.score} score of {source.scores[self.score]:.3f}"

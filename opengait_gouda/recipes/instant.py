@@ -8,6 +8,7 @@ from torch import Tensor
 from ..engine.callbacks import SCCheckpoint, ScoreCheckpoint
 from ..engine.recipe import Mined, Recipe
 from ..engine.target import Stretches
+from ..engine.validation import CLEAR_LOSS
 from ..errors import GoudaError
 from .names import RECIPES
 from .people import score  # noqa: F401  (It registers the people score.)
@@ -47,7 +48,8 @@ class InstantRecipe(Recipe):
         return self._write(self._discriminant(self.earlier[0], len(self.target.stretches)), stage, mined)
 
     def callback(self) -> SCCheckpoint:
-        return ScoreCheckpoint("people", self.settings.neighbours, self.settings.similar_view)
+        """The source defined the people, which flatters the checkpoints near it. So only a clear loss counts."""
+        return ScoreCheckpoint("people", self.settings.neighbours, self.settings.similar_view, tolerance=CLEAR_LOSS)
 
     def embed_for_validation(self, stretches: Stretches, index: np.ndarray) -> Tensor:
         return self.embedder.features().embed(index)
