@@ -1,10 +1,13 @@
 import re
 import shlex
+from importlib.util import find_spec
 
 import pytest
 from typer.testing import CliRunner
 
 from opengait_gouda.cli.commands import app
+from tools.benchmarks.__main__ import SUITES
+from tools.benchmarks.results import with_tables
 from tools.config_reference import PAGE, current
 
 PAGES = [*PAGE.parent.glob("*.md"), *PAGE.parents[1].glob("*.md")]
@@ -22,8 +25,11 @@ def test_links_and_commands_exist(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / (path or page.name)).read_text(), re.M)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
-    for tool in re.findall(r"python -m tools\.(\w+)", text):
-        assert (PAGE.parents[1] / f"tools/{tool}.py").exists()
+    for tool in re.findall(r"python -m (tools[\w.]+)", text):
+        assert find_spec(tool)
+    for suites in re.findall(r"python -m tools\.benchmarks((?: [a-z_]+)+)", text):
+        assert set(suites.split()) <= set(SUITES)
+    assert with_tables(text) == text, "run python -m tools.benchmarks"
     for line in re.findall(r"^gouda (.*)", text.replace("\\\n", ""), re.M):
         command, *words = shlex.split(line, comments=True)
         shown = CliRunner().invoke(app, [command, "--help"])

@@ -1,4 +1,4 @@
-"""The peer from person re-identification, after Cluster Contrast (Dai et al., 2021). It needs scikit-learn."""
+"""Recipes to compare with: a peer from person re-identification, which needs scikit-learn, and the paper's oracle."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from torch import Tensor
 from opengait_gouda.engine.recipe import BatchPlan, Mined
 from opengait_gouda.method.similarity import unit_rows
 from opengait_gouda.recipes.fast import FastRecipe
+from opengait_gouda.recipes.paper import PaperRecipe
 from opengait_gouda.recipes.people.statistics import class_means
 
 # The usual values of that field.
@@ -40,7 +41,7 @@ def jaccard_distances(rows: Tensor) -> np.ndarray:
 
 
 class ClusterContrast(FastRecipe):
-    """Jaccard distance, DBSCAN and a cluster memory, with the fast recipe's batches, step size and number of steps."""
+    """After Dai et al.: Jaccard distance, DBSCAN and a cluster memory, on the fast recipe's batches and schedule."""
 
     def __init__(self, settings, *arguments) -> None:
         repeats = settings.repeats * len(settings.curriculum) / CLUSTERINGS
@@ -69,3 +70,12 @@ class ClusterContrast(FastRecipe):
         for row, cluster in zip(rows.detach(), person):
             self.memory[cluster] = F.normalize(torch.lerp(row, self.memory[cluster], MOMENTUM), dim=0)
         return loss, {"cluster": loss.detach()}
+
+
+class Oracle(PaperRecipe):
+    """Reads labels: Table 3's oracle, which keeps only the selected triplets that are correct."""
+
+    def mine(self, stage: int) -> Mined:
+        mined, people = super().mine(stage), np.array(self.train.sequences.subjects)[self.train.origin]
+        anchor, positive, negative = (people[mined[role].numpy()] for role in ("anchor", "positive", "negative"))
+        return {role: column[(anchor == positive) & (anchor != negative)] for role, column in mined.items()}
