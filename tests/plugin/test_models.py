@@ -47,8 +47,8 @@ def trial(opengait, name):
     os.environ.update(OPENGAIT_ROOT=str(opengait), CUDA_VISIBLE_DEVICES="")
     sys.dont_write_bytecode = True
     processes.without_report()
-    found = models.trial(name)
-    assert found["learnt"] and found["difference"] < 1e-4, found
+    found = models.trial(name, {**models.BRIEF, "recipe": "fast", "curriculum": [100], "repeats": 1})
+    assert found["learnt"] and found["last_layer"] and found["difference"] < 1e-4, found
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH_KIND)
@@ -112,7 +112,7 @@ def test_a_parsing_model_gets_the_labels_of_mask_images(opened, bench):
     for at, labels in enumerate(job.sequences(train=True)[0].arrays[0]):
         Image.fromarray(np.pad(labels.repeat(2, 0).repeat(2, 1), 20)).save(folder / f"{at}.png")
     (fed,) = encoder.collate([job.read(folder.parent)[0]])
-    assert fed.shape == (1, 8, 64, 44) and fed.unique().tolist() == list(range(12))
+    assert fed.shape == (1, 4, 64, 44) and fed.unique().tolist() == list(range(12))
 
 
 def test_a_pose_model_takes_views_from_its_own_keypoints(opened, bench):
@@ -135,7 +135,7 @@ def test_a_model_of_skeleton_maps_takes_views_from_the_silhouettes_beside_them(o
 def test_inputs_of_unequal_length_are_named(opened, bench):
     job, _ = opened("smplgait/smplgait.yaml")
     dump(bench.folder / "data/001/nm-01/000/01.pkl", np.zeros((5, 85)))
-    with pytest.raises(GoudaError, match=r"001/nm-01/000 has inputs of \[8, 5\] frames"):
+    with pytest.raises(GoudaError, match=r"001/nm-01/000 has inputs of \[4, 5\] frames"):
         job.sequences(train=True)[0]
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +19,7 @@ from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.data.survey import survey
 from opengait_gouda.engine.encoder import Encoder
 from opengait_gouda.engine.last_layer import find_last_layer
-from opengait_gouda.engine.run_folder import BEST, RunFolder
+from opengait_gouda.engine.run_folder import BEST
 from opengait_gouda.errors import GoudaError
 from opengait_gouda.evaluation.whole_walks import embed_whole
 from opengait_gouda.plugin.checkout import find_checkout
@@ -25,63 +27,75 @@ from opengait_gouda.plugin.config_file import merged
 from opengait_gouda.plugin.inputs import source_sections
 from opengait_gouda.plugin.job import Job
 from opengait_gouda.plugin.outcome import frame_limit
-from opengait_gouda.plugin.standalone import open_model
+from opengait_gouda.plugin.standalone import inside, open_model
 
 from .host import in_fresh_process, main_py, save_random_source, stock_model
 from .stock_configs import input_kinds, narrowed, write_data
 
-# The default recipe, cut down to one stage of two steps.
-BLOCK = {"curriculum": [100], "repeats": 1, "batch_triplets": 4, "holdout": 30, "clip_frames": 3, "embed_frames": 3}
-# Random weights find nobody, so two people are given, for the solve and the loss to have someone to work on.
-PEOPLE = {"labelled": ["001", "002"], "labelled_use": "groups"}
+BRIEF = {"batch_triplets": 1, "holdout": 30, "clip_frames": 3, "embed_frames": 2, "judge_tracks": False}
+# One step. The widest margin gives triplets even with random weights.
+PAPER = {**BRIEF, "recipe": "paper", "curriculum": [5], "repeats": 1, "checks_per_stage": 1, "margin": 2}
 
 
 def measure(data: Path) -> Iterator[dict[str, Any]]:
-    checkout = find_checkout()
+    yield from in_fresh_process(_rows)
+
+
+def _rows() -> list[dict[str, Any]]:
+    checkout, home = find_checkout(), Path.cwd()
     by_row: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for path in sorted(checkout.glob("configs/*/*.yaml")):
         if "model_cfg" in yaml.safe_load(path.read_bytes()):
             name = str(path.relative_to(checkout / "configs"))
             cfgs = narrowed(checkout, name)
             by_row[cfgs["model_cfg"]["model"], " + ".join(input_kinds(cfgs))][_what_matters(cfgs)].append(name)
+    rows = []
     for (model, inputs), alike in sorted(by_row.items()):
-        trials = [in_fresh_process(trial, names[0]) for names in alike.values()]
-        row = {"Model": model, "Input": inputs, "Configs": sum(map(len, alike.values())), "Run": len(trials)}
-        if refusals := sorted({each["refusal"] for each in trials if "refusal" in each}):
-            yield {**row, "Adapts": " ".join(f"No: {refusal}." for refusal in refusals)}
-            continue
-        yield {
-            **row,
-            "Adapts": "Yes" if all(each["learnt"] for each in trials) else "No: its weights did not change.",
-            "Last linear layer": "found" if all(each["last_layer"] for each in trials) else "none",
-            "Difference": f"{max(each['difference'] for each in trials):.0e}",
-        }
+        trials = []
+        for name, *_ in alike.values():
+            with tempfile.TemporaryDirectory(dir=home) as folder, inside(Path(folder)):
+                Path("configs").symlink_to(checkout / "configs")
+                trials.append(trial(name, block=None if trials else PAPER))
+        counts = {"Configs": sum(map(len, alike.values())), "Compared": len(trials)}
+        rows.append({"Model": model, "Input": inputs, **counts, **_verdict(trials)})
+    return rows
 
 
-def trial(name: str) -> dict[str, Any]:
-    """Adapt through main.py, compare the source's embeddings with OpenGait's own, and let OpenGait load best.pt."""
+def _verdict(trials: list[dict[str, Any]]) -> dict[str, Any]:
+    if refusals := sorted({each["refusal"] for each in trials if "refusal" in each}):
+        return {"Compared": 0, "Adapts": f"No: {'; '.join(refusals)}"}
+    return {
+        "Adapts": "Yes" if trials[0]["learnt"] else "No: its weights did not change",
+        "Last linear layer": "found" if trials[0]["last_layer"] else "none",
+        "Difference": f"{max(each['difference'] for each in trials):.0e}",
+    }
+
+
+def trial(name: str, block: dict[str, Any] | None) -> dict[str, Any]:
+    """Compare the source's embeddings with OpenGait's own. With a block, adapt too, and let OpenGait load best.pt."""
     stock = narrowed(find_checkout(), name)
     try:
         source = save_random_source(stock)
     except GoudaError as refusal:
-        return {"refusal": str(refusal).split(":")[-1 if "cannot be adapted" in str(refusal) else 0].strip(" .")}
+        return {"refusal": re.search(r"(gives|needs) [^:.]*", str(refusal))[0]}
     data_cfg = {**write_data(Path.cwd(), stock), "dataset_name": source["source_dataset"], "num_workers": 0}
     stock = merged(stock, {"data_cfg": data_cfg})
-    block = {**source, **BLOCK, **PEOPLE, "views": "views.csv", "output": "run"}
-    cfgs = {**stock, "gouda": block}
-    main_py(cfgs)
-
-    folder, job = RunFolder(Path("run")), Job(cfgs, Path("config.yaml"))
-    states = [folder.load_weights(iteration) for iteration in folder.kept()]
-    first = next(key for key, weight in states[0].items() if weight.ndim > 2 and "student" not in key)
+    cfgs = {**stock, "gouda": {**source, **(block or {}), "views": "views.csv", "output": "run"}}
+    job = Job(cfgs, Path("config.yaml"))
     encoder = open_model(job, ProcessGroup(device=best_device()))
     host = stock_model(stock, training=False, checkpoint=source["source_checkpoint"])
-    difference = _difference(job, encoder, host)
-    host.resume_ckpt(str(folder.path / BEST))  # Strictly.
+    found = {"difference": _difference(job, encoder, host)}
+    if block is None:
+        return found
+
+    main_py(cfgs)
+    host.resume_ckpt(str(job.folder.path / BEST))  # Strictly.
+    before, after = job.source_weights, job.folder.load_weights(job.folder.kept()[-1])
+    convolutions = [key for key, weight in before.items() if weight.ndim > 3]
     return {
-        "learnt": folder.finished and any(not torch.equal(states[0][first], state[first]) for state in states),
+        **found,
+        "learnt": job.folder.finished and any(not torch.equal(before[key], after[key]) for key in convolutions),
         "last_layer": find_last_layer(encoder, job.sequences(train=False)[0]) is not None,
-        "difference": difference,
     }
 
 

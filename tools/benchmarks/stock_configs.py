@@ -18,9 +18,9 @@ from opengait_gouda.data.walkers.camera import Camera
 from opengait_gouda.data.walkers.scenes import walk
 from opengait_gouda.plugin.config_file import merged
 
-FRAMES = 8
-PEOPLE = [f"{number:03d}" for number in range(1, 9)]
-TEST_PEOPLE = 2
+FRAMES = 4
+PEOPLE = [f"{number:03d}" for number in range(1, 8)]
+TEST_PEOPLE = 1
 WALKS = {"nm-01": (0, 90), "nm-05": (0, 90)}
 _WIDTHS = ("channels", "in_channels", "out_channels", "lateral_dim", "hidden_dim")
 _NARROWING = 8
