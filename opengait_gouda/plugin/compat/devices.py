@@ -16,6 +16,8 @@ import torch.distributed as dist
 
 from ...compute.ranks import ProcessGroup
 
+_BASE_MODULES = ("modeling.base_model", "modeling.multidataset_model")  # Their constructors choose the device.
+
 
 class _Overlay:
     """A module or class, with some attributes replaced."""
@@ -64,7 +66,8 @@ def bridge_devices() -> None:
     main, common = vars(sys.modules["__main__"]), vars(sys.modules["utils.common"])
     # When main.py imports the models, it has bound torch and nn, but nothing of OpenGait's yet.
     in_main = Path(main.get("__file__", "")).resolve().parent == Path(common["__file__"]).resolve().parents[1]
-    for names in (vars(sys.modules["modeling.base_model"]), common, *([main] if in_main else [])):
+    bases = [vars(sys.modules[name]) for name in _BASE_MODULES if name in sys.modules]
+    for names in (*bases, common, *([main] if in_main else [])):
         names["torch"] = bridged
     if torch.cuda.is_available():
         return
