@@ -19,17 +19,17 @@ from opengait_gouda.evaluation.matching import (
     threshold_from_gallery,
 )
 from opengait_gouda.inference import open_run_model
-from opengait_gouda.recipes import DEFAULT
 from opengait_gouda.workflow.match import target_cohort
 
 from .targets import Walks, load
 
+RECIPE = "instant"  # It takes a tenth of the default recipe's time.
 RATE = 0.01
 SPLITS = 20
 EVERY_WALK = 44  # Four normal walks, from eleven views.
 
 
-def measure(data: Path, target_name: str = "CASIA-B", recipe: str = DEFAULT) -> Iterator[dict]:
+def measure(data: Path, target_name: str = "CASIA-B", recipe: str = RECIPE) -> Iterator[dict]:
     target = load(data, target_name)
     test, model = target.test, load_model()
     direct = embed(model, test.frames)[1]
