@@ -27,7 +27,7 @@ COATS, BAGS = 0.3, 0.2  # The share of clips on which each is painted.
 TEMPERATURE = 0.1  # The usual one for contrast between unit vectors.
 WARM_UP = 30  # Steps, until Adam knows the gradients' size.
 TURN = 1.5  # The size of a step; see step_size.py. From 1 to 3 makes little difference.
-SMALL = 500  # A target of fewer sequences takes as many steps as one of this size, to get past the warm-up.
+SMALL = 400  # A target of fewer sequences takes as many steps as one of this size, to get past the warm-up.
 
 
 class FastSettings(Settings):

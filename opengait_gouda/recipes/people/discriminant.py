@@ -13,12 +13,12 @@ from ...engine.features import Features
 from ...method.angles import view_bins
 from .statistics import chunks, class_means, covariance, isotropic, renumbered, scatter, whitener, without_loners
 
-SHRINKAGE = 0.01  # Only to keep directions of mere rounding out. The prior does the regularising.
-OCCLUSION_WEIGHT = 0.07  # More gains on coats, but costs where people wear none.
+SHRINKAGE = 0.005  # Only to keep directions of mere rounding out. The prior does the regularising.
+OCCLUSION_WEIGHT = 0.04  # More gains on coats, but costs where people wear none.
 # People found cannot fill all of the layer's outputs, so the source's directions count too: with this weight, and as
 # this many more sequences of each person, since two or three say little about somebody.
-SOURCE_WEIGHT, SOURCE_SEQUENCES = 0.3, 6
-NOISE_RATIO = 0.5  # A direction in which people differ by this share of one person's variance counts half.
+SOURCE_WEIGHT, SOURCE_SEQUENCES = 0.1, 6
+NOISE_RATIO = 0.35  # A direction in which people differ by this share of one person's variance counts half.
 PRIOR_SHRINKAGE = 1.0  # A target with fewer sequences than inputs would leave directions that seem free of noise.
 PRIOR_WITHIN = 0.15  # The share of a trained layer's output variance that lies within one person.
 

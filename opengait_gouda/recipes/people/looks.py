@@ -20,7 +20,7 @@ PART_SHRINKAGE = 0.1  # A few hundred groups estimate a part's covariance only r
 JOINT_SHRINKAGE = 0.5  # The parts together have more dimensions than there are groups.
 OCCLUSION_WEIGHT = 3.0  # Real coats differ more than painted ones.
 TOLERATED_CHANGE = 0.1  # A part counts half when painting changes it by this share of what people differ by.
-FALSE_LINKS = 0.5  # Average linkage asks many pairs to agree, so each may be less surprising than a lone one.
+FALSE_LINKS = 0.65  # Average linkage asks many pairs to agree, so each may be less surprising than a lone one.
 FALSE_ATTACHMENTS = 0.3  # Most of them then lose to the right person.
 
 
