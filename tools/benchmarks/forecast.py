@@ -21,26 +21,26 @@ from opengait_gouda.plugin.stored_config import bundled_config
 from .host import in_fresh_process, save_random_source
 from .stock_configs import stock, write_walks
 
-FEW_STEPS = {"recipe": "paper", "curriculum": [10], "repeats": 1, "checks_per_stage": 1, "holdout": 30, "margin": 2}
+FEW_STEPS = {"recipe": "paper", "curriculum": [10], "repeats": 2, "batch_triplets": 4, "checks_per_stage": 1, "margin": 2}
 
 
 def measure(data: Path) -> Iterator[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        people = [f"{number:03d}" for number in range(1, 31)]
-        (folder / "casia.json").write_text(Partition(people[:20], people[20:]).dumps())
+        people = [f"{number:03d}" for number in range(1, 16)]
+        (folder / "casia.json").write_text(Partition(people[:10], people[10:]).dumps())
         casia = {
             "dataset_name": "CASIA-B",
             "dataset_root": str(data / "CASIA-B-pkl"),
             "dataset_partition": str(folder / "casia.json"),
         }
         bundled = {**bundled_config(), "data_cfg": casia}
-        yield from _compared("Bundled, instant, 2,200 sequences", bundled, {"recipe": "instant"}, folder / "bundled")
+        yield from _compared("Bundled, instant, 1,100 sequences", bundled, {"recipe": "instant"}, folder / "bundled")
 
         gaitset = stock(find_checkout(), "gaitset/gaitset.yaml")
-        gaitset["data_cfg"] = write_walks(folder, people=6, frames=30)
+        gaitset["data_cfg"] = write_walks(folder, people=5, frames=12)
         gaitset["gouda"] = in_fresh_process(save_random_source, gaitset, str(folder / "source.pt"))
-        yield from _compared("GaitSet, one step of the paper's, 48 sequences", gaitset, FEW_STEPS, folder / "gaitset")
+        yield from _compared("GaitSet, paper, two steps of 16 clips", gaitset, FEW_STEPS, folder / "gaitset")
 
 
 def _compared(case: str, cfgs: dict[str, Any], block: dict[str, Any], run: Path) -> Iterator[dict[str, Any]]:
