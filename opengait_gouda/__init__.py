@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .plugin.activate import install
     from .views.sources import estimate_views
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "GoudaError",
     "adapt",
