@@ -12,7 +12,7 @@ from pathlib import Path
 from opengait_gouda import adapt, embed, estimate_views, load_model, select_triplets, stopping_criterion
 from opengait_gouda.data.index import listing
 
-SIZES = (5, 25)  # Subjects, of 110 sequences each.
+SIZES = (5, 15)  # Subjects, of 110 sequences each.
 RECIPE = "instant"  # The recipes have a suite of their own. With this one, the time is the command's.
 COMMANDS = (
     "--help",
