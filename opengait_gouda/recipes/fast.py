@@ -27,6 +27,7 @@ COATS, BAGS = 0.3, 0.2  # The share of clips on which each is painted.
 TEMPERATURE = 0.1  # The usual one for contrast between unit vectors.
 WARM_UP = 30  # Steps, until Adam knows the gradients' size.
 TURN = 1.5  # The size of a step; see step_size.py. From 1 to 3 makes little difference.
+LARGE = 1500  # A model can learn fewer sequences by heart, so they get smaller steps, in proportion.
 SMALL = 400  # A target of fewer sequences takes as many steps as one of this size, to get past the warm-up.
 
 
@@ -118,4 +119,5 @@ class FastRecipe(InstantRecipe):
             return torch.full((len(self.weights),), self.settings.lr, dtype=torch.float64)
         plan = self.plan(stage, mined, 0, np.random.default_rng(self.settings.seed))
         inputs = load_clips(self, plan, slice(None))
-        return rates_for(TURN, self.embedder.encoder, self.weights, inputs, lambda found: self.loss(found, plan)[0])
+        turn = TURN * min(1, len(self.train) / LARGE)
+        return rates_for(turn, self.embedder.encoder, self.weights, inputs, lambda found: self.loss(found, plan)[0])
