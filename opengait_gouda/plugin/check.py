@@ -153,6 +153,7 @@ class _Check:
             with suppress(GoudaError):  # That recipe cannot take this target.
                 other = made(parse_settings({**shared, "recipe": name}))
                 seconds[name] = forecast.run_seconds(other, model, self.ranks)
+        quickest_first = sorted(seconds, key=lambda name: seconds[name])
 
         memory = {"run": forecast.run_memory(recipe, model, self.ranks)}
         if test_lengths is not None:
@@ -164,7 +165,7 @@ class _Check:
             device="GPU" if self.group.device.type == "cuda" else "CPU",
             ranks=self.ranks,
             seconds=round(self.preparing + seconds[settings.recipe]),
-            recipe_seconds={name: round(self.preparing + seconds[name]) for name in sorted(seconds, key=seconds.get)},  # type: ignore[arg-type]
+            recipe_seconds={name: round(self.preparing + seconds[name]) for name in quickest_first},
             memory_gb=round(memory["run"].host / GB, 1),
             memory={
                 command: {"host_gb": round(float(need.host) / GB, 2), "device_gb": round(float(need.device) / GB, 2)}

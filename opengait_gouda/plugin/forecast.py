@@ -125,7 +125,7 @@ def run_memory(recipe: Recipe, model: Footprint, ranks: int) -> Memory:
 
     embeddings = 4 * len(everyone) * model.parts * model.channels
     features = 4 * (len(everyone) + OCCLUDED) * model.parts * model.width
-    features = features / 2 if features > HALVED_BYTES else features
+    features = features // 2 if features > HALVED_BYTES else features
     statistics = 4 * STATISTICS * model.parts * model.width**2
     searched = min(embeddings, KEPT_BYTES)
     if type(recipe).solve is Recipe.solve:

@@ -41,4 +41,4 @@ def is_hooked() -> bool:
 
 
 if __name__ == "opengait_gouda_hook" and not is_hooked():  # The name under which the .pth file runs this text.
-    sys.meta_path.insert(0, StartUpHook)
+    sys.meta_path.insert(0, StartUpHook)  # type: ignore[arg-type]

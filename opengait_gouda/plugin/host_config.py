@@ -55,7 +55,7 @@ def host_config(job: Job, defaults: dict[str, Any], processes: int, float16: boo
     settings, source = job.settings, str(job.source_path)
     # OpenGait joins save_name onto its output tree, so an absolute one puts its logs in the run folder.
     save_name = str(job.folder.path)
-    trainer = {
+    trainer: dict[str, Any] = {
         "save_name": save_name,
         "restore_hint": max(job.folder.iterations(), default=0) or source,
         "sampler": {"type": "GoudaSampler"},

@@ -68,7 +68,7 @@ class Inputs:
         return any(self._fits(*size) for height in _HEIGHTS for size in self._sizes(height))
 
     @property
-    def collate(self) -> Callable[[list[Any]], tuple[Tensor, ...]] | None:
+    def collate(self) -> Callable[[Sequence[Any]], tuple[Tensor, ...]] | None:
         return None if self.plain else self._pretreat
 
     def prepared(self, found: Sequences, height: int | None = None) -> Sequences:

@@ -47,16 +47,27 @@ def test_both_drivers_end_with_the_same_weights(bench, recipe, no_report):
         assert "learning_rate" in curves and re.search(r"Iteration 00002, Cost .*gouda_", output)
 
 
+def with_little_memory():
+    """Room for two or three of the bundled model's clips."""
+    from opengait_gouda.engine import encoder, memory
+
+    def in_pieces(*arguments):
+        print("in pieces", flush=True)
+        return memory.in_pieces(*arguments)
+
+    memory.CPU_BUDGET, encoder.in_pieces = 2 * 2**20, in_pieces
+
+
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_two_ranks_agree_with_one_and_resume_exactly(bench, recipe, no_report):
+def test_two_ranks_with_split_batches_agree_with_one_and_resume_exactly(bench, recipe, no_report):
     settings = {**RECIPES[recipe], "precision": "float32"}
     bench.config(block=settings)
-    bench.main(ranks=2)
+    assert ("in pieces" in bench.main(ranks=2, before=with_little_memory)) == (recipe != "instant")
     calm, best = last_weights(bench.run), best_weights(bench.run)
     earlier = RunFolder(bench.run).iterations()[0]
     for lost in ("summary.json", *(f"checkpoints/state-{at:05d}.pt" for at in RunFolder(bench.run).iterations()[1:])):
         (bench.run / lost).unlink()  # As if the run had been killed just after that state.
-    assert f"Resuming from iteration {earlier}." in bench.main(ranks=2)
+    assert f"Resuming from iteration {earlier}." in bench.main(ranks=2, before=with_little_memory)
     assert same_weights(last_weights(bench.run), calm) and same_weights(best_weights(bench.run), best)
 
     root = write_tree(bench.folder / "train", {name: frames for name, frames in walks().items() if name < "008"})

@@ -21,7 +21,14 @@ from opengait_gouda.plugin.stored_config import bundled_config
 from .host import in_fresh_process, save_random_source
 from .stock_configs import stock, write_walks
 
-FEW_STEPS = {"recipe": "paper", "curriculum": [10], "repeats": 2, "batch_triplets": 4, "checks_per_stage": 1, "margin": 2}
+FEW_STEPS = {
+    "recipe": "paper",
+    "curriculum": [10],
+    "repeats": 2,
+    "batch_triplets": 4,
+    "checks_per_stage": 1,
+    "margin": 2,
+}
 
 
 def measure(data: Path) -> Iterator[dict[str, Any]]:
