@@ -19,7 +19,8 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether bfloat16 is done in hardware. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases cannot say, and get float32.
+    # Older releases of torch cannot say, and get float32.
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return device.type == "cpu" and bool(capabilities.get("avx512_bf16"))
 
 

@@ -103,9 +103,9 @@ class LinearCalls(TorchFunctionMode):
         if func is torch.einsum and len(args) == 3 and "->" in args[0]:
             equation, a, b = args
         elif func is F.linear:
-            equation, a, b = "...i,oi->...o", *args[:2]
+            equation, a, b = "...i,oi->...o", args[0], args[1]
         elif func in _PRODUCTS and len(args) == 2 and min(args[0].ndim, args[1].ndim) >= 2:
-            equation, a, b = "...ri,...io->...ro", *args
+            equation, a, b = "...ri,...io->...ro", args[0], args[1]
         elif func in _CONVOLUTIONS and args[1].shape[1:].numel() == args[0].shape[1] and _same_size(args[0], y):
             equation, a, b = "ni...,oi->no...", args[0], args[1].squeeze(tuple(range(2, args[1].ndim)))
         else:

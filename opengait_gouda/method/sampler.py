@@ -59,7 +59,8 @@ class GoudaSampler:
         places = np.arange(step * self.batch_size, (step + 1) * self.batch_size)
         passes, rows = np.divmod(places, count)
         if self.batch_shuffle:
-            rows = [_order(self.seed, self._stage, int(number), count)[row] for number, row in zip(passes, rows)]
+            orders = (_order(self.seed, self._stage, int(number), count) for number in passes)
+            rows = np.array([order[row] for order, row in zip(orders, rows)])
         return self.quadruples[rows]
 
     @property

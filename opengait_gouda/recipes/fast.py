@@ -73,13 +73,14 @@ class FastRecipe(InstantRecipe):
 
     def plan(self, stage: int, mined: Mined, step: int, rng: np.random.Generator) -> BatchPlan:
         if stage not in self._samplers:
+            self._centres_on_device = mined["centres"].to(self.embedder.encoder.group.device)
             person, group = (mined[key][: len(self.train)].numpy() for key in ("person", "group"))
             self._samplers[stage] = PeopleSampler(person, group, self.settings.curriculum[stage] / 100)
         index, person = self._samplers[stage].draw(self._batch_clips // CLIPS_OF_A_PERSON, rng)
         labels = {
             "person": torch.from_numpy(person),
             "view": self.train.views[index].float(),
-            "centres": mined["centres"],
+            "centres": self._centres_on_device,
         }
         return BatchPlan(index, rng.integers(self.starts[index]), draw_occlusions(rng, len(index), COATS, BAGS), labels)
 

@@ -65,6 +65,7 @@ class PaperRecipe(Recipe):
 
     def mine(self, stage: int) -> Mined:
         settings = self.settings
+        self.embedder.forget()  # What the people score embedded need not stay in memory beside D's embeddings.
         distances = Distances(self.embedder.embed(self.train), self.train.views, self.embedder.encoder.group.device)
         margin = settings.margin if settings.mining_margin is None else settings.mining_margin
         top = settings.curriculum[stage] / 100

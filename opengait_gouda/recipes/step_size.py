@@ -32,7 +32,7 @@ def rates_for(
     with encoder.evaluating():
         for weight, gradient, proportion in zip(weights, gradients, proportions):
             if gradient is not None:
-                weight -= TRIAL * proportion * gradient.sign()
+                weight.sub_(TRIAL * proportion * gradient.sign())
         try:
             moved = (unit_rows(encoder(inputs)) - unit_rows(before)).norm(dim=1).mean()
         finally:

@@ -17,7 +17,7 @@ from .groups import find_groups
 from .looks import link_groups
 from .statistics import chunks, class_means, covariance, renumbered, sampled, without_loners
 
-ROUNDS = 3  # A fourth changes next to nothing.
+ROUNDS = 3  # Of linking. Each costs a solve, and finds fewer new links than the last.
 WIDTH = 2048  # Most dimensions that a search uses, over all parts.
 IMAGINED = 2  # Average sequences added to each view bin, so that a nearly empty bin does not erase its members.
 
@@ -38,21 +38,21 @@ def find_people(
     Groups are found once, unless they are given: a model that has learnt them would confirm their mistakes.
     """
     bins = renumbered(view_bins(target.stretches.views))
-    weight, offset = features.weight(), features.offset()
-    for number in range(ROUNDS if discriminant else 1):
-        parts, changes = _unit_parts(features, weight, offset)
-        _remove_views(parts, bins)
-        if group is None:
-            group = find_groups(parts, bins, target.stretches.origin)
-        person = _with_labels(link_groups(parts, group, changes), target.labels)
-        del parts
-        if discriminant and number < ROUNDS - 1:
-            weight = discriminant.solve(person)
+    parts, changes = _view_centred(features, features.weight(), bins)
+    if group is None:
+        group = find_groups(parts, bins, target.stretches.origin)
+    person = _with_labels(link_groups(parts, group, changes), target.labels)
+    for _ in range(ROUNDS - 1):
+        if discriminant:
+            del parts  # Two of them need not fit in memory.
+            parts, changes = _view_centred(features, discriminant.solve(person), bins)
+            person = _with_labels(link_groups(parts, group, changes), target.labels)
     return People(person, group)
 
 
-def _unit_parts(features: Features, weight: Tensor, offset: Tensor) -> tuple[Tensor, Tensor]:
-    """The embeddings [n, p, c] under these weights, at most WIDTH wide, and what painting changes in them."""
+def _view_centred(features: Features, weight: Tensor, bins: Tensor) -> tuple[Tensor, Tensor]:
+    """Unit parts [n, p, c] under these weights, less their view's mean, and what painting changes in them."""
+    offset = features.offset()
 
     def embed(inputs: Tensor) -> Tensor:
         return F.normalize(through(inputs, weight) + offset, dim=2)
@@ -70,7 +70,9 @@ def _unit_parts(features: Features, weight: Tensor, offset: Tensor) -> tuple[Ten
     parts = torch.empty(len(features.inputs), part_count, kept)
     for some in chunks(len(parts)):
         parts[some] = narrowed(features.inputs[some])
-    return parts, narrowed(features.occluded) - parts[features.occluded_index]
+    changes = narrowed(features.occluded) - parts[features.occluded_index]
+    _remove_views(parts, bins)
+    return parts, changes
 
 
 def _remove_views(parts: Tensor, bins: Tensor) -> None:
