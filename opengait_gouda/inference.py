@@ -48,7 +48,7 @@ class Model:
 
     @cached_property
     def checksum(self) -> str:
-        return checksum(self.encoder.module)
+        return checksum(self.encoder.module.state_dict())
 
     def embed(self, sequences: Sequences, log: Log, root: Path | None = None, judge: bool = False) -> Embedded:
         """Unreadable sequences are left out and named; with `judge`, bad tracks too. A copy is embedded again."""

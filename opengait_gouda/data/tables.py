@@ -29,11 +29,11 @@ def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]
     writer.writerow(["sequence", *columns])
     for name, *cells in rows:
         shown = f"./{name}" if name.lstrip(" ").startswith(_FORMULA) else name
-        writer.writerow([readable(shown), *map(_as_text, cells[: len(columns)])])
+        writer.writerow([readable(shown), *map(as_text, cells[: len(columns)])])
     write_atomic(path, text.getvalue())
 
 
-def _as_text(cell: object) -> str:
+def as_text(cell: object) -> str:
     text = readable(str(cell))
     return f"'{text}" if text.lstrip(" ").startswith(_FORMULA) and not _NUMBER.fullmatch(text) else text
 

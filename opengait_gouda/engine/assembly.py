@@ -81,7 +81,7 @@ def assemble(
 def check_identity(settings: Settings, encoder: Encoder, folder: RunFolder, iteration: int | None = None) -> dict:
     """The settings and the source's checksum, unless the folder holds a run that had others or cannot go on."""
     stored = folder.identity()
-    identity = {SOURCE_CHECKSUM: checksum(encoder.module)}
+    identity = {SOURCE_CHECKSUM: checksum(encoder.module.state_dict())}
     if not stored.get("retired"):
         identity = {**_as_begun(settings, stored).model_dump(), **identity}
     elif iteration is not None or not folder.finished or settings.recipe != stored["recipe"]:

@@ -131,9 +131,10 @@ class RunFolder:
         # A checkpoint that was never validated has the SC of the last one before it that was.
         validated = [check for check in summary["checks"] if check["iteration"] <= iteration]
         summary["sc"]["adapted"] = validated[-1]["sc"]
-        reason = f"Iteration {iteration} was chosen by the user."
+        lost = validated[-1].get("losses_found", [])
+        reason = " ".join([*lost, f"Iteration {iteration} was chosen by the user."])
         self.save(BEST, {"model": chosen["model"], "iteration": iteration})
-        self.write_json(SUMMARY, {**summary, "selected_iteration": iteration, "reason": reason, "losses_found": []})
+        self.write_json(SUMMARY, {**summary, "selected_iteration": iteration, "reason": reason, "losses_found": lost})
 
     def set_aside(self, after: int) -> Path | None:
         """Move everything later than an iteration into a new folder under superseded/, which is returned."""

@@ -64,11 +64,13 @@ class Selection:
             "losses_found": lost,
             "view_biased": self.view_biased,
             "sc": {"direct": source.sc, "adapted": best.sc, "chance": self.validation.chance()},
-            "checks": [
-                {"iteration": check.iteration, "sc": check.sc, **check.scores, "eligible": callback.eligible(check)}
-                for check in callback.checks
-            ],
+            "checks": [self._describe(check) for check in callback.checks],
         }
+
+    def _describe(self, check: Check) -> dict[str, Any]:
+        lost = losses_found(self.callback.checks[0], check)
+        verdict = {"eligible": self.callback.eligible(check), "losses_found": lost}
+        return {"iteration": check.iteration, "sc": check.sc, **check.scores, **verdict}
 
     def state_dict(self) -> dict[str, Any]:
         return {

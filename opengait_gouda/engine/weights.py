@@ -18,8 +18,8 @@ def copy_weights(module: nn.Module) -> Weights:
     return {name: value.to("cpu", memory_format=plain, copy=True) for name, value in module.state_dict().items()}
 
 
-def checksum(module: nn.Module) -> str:
-    return digest(value.cpu().double().numpy().tobytes() for value in module.state_dict().values())
+def checksum(weights: Weights) -> str:
+    return digest(value.cpu().double().numpy().tobytes() for value in weights.values())
 
 
 def digest(pieces: Iterable[bytes]) -> str:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Optional, Union
 
-from ..data.tables import _as_text as as_text
+from ..data.tables import as_text
 from ..engine.run_folder import IDENTITY, SUMMARY
 from ..errors import GoudaError
 from .report import finished_run

@@ -7,10 +7,10 @@ from ..data.sequences import Sequences
 from ..data.survey import kind_of, read_left_out
 from ..engine.encoder import Encoder
 from ..engine.run_folder import BEST, LEFT_OUT, RunFolder
+from ..engine.weights import checksum
 from ..files import write_atomic
 from .cohort import has_cohort, make_cohort, save_cohort
 from .report import LEFT_OUT_SHEET, write_report
-from .stored_scores import model_checksum
 
 PICTURED = 8  # Tracks that were left out.
 
@@ -20,7 +20,7 @@ def publish(folder: RunFolder, sequences: Sequences, encoder: Encoder) -> None:
     group = encoder.group
     weights = folder.load(BEST)["model"]
     encoder.module.load_state_dict(weights)
-    model = model_checksum(weights)
+    model = checksum(weights)
     if not group.on_first(lambda: has_cohort(folder, model)):
         cohort = make_cohort(folder, sequences, encoder)
         group.on_first(lambda: save_cohort(folder, model, cohort))

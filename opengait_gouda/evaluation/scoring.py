@@ -16,7 +16,7 @@ from ..data.masks import MAX_FRAMES
 from ..engine.encoder import Encoder
 from ..engine.evidence import EXAMPLES, portrait
 from ..engine.run_folder import BEST, REPORT, SOURCE_CHECKSUM, SUMMARY, RunFolder
-from ..engine.weights import Weights, digest
+from ..engine.weights import Weights, checksum, digest
 from ..errors import GoudaError
 from .distances import refuse_unknown_metric
 from .embeddings_file import npz_writer
@@ -24,7 +24,7 @@ from .labelled_set import LabelledSet
 from .metrics import place_matrix, retrieve
 from .report import write_report
 from .scores import Found, Scores, compare, head_count
-from .stored_scores import file_name, file_scores, model_checksum
+from .stored_scores import file_name, file_scores
 from .whole_walks import embed_whole
 
 
@@ -67,7 +67,7 @@ def score_run(folder: RunFolder, test: LabelledSet, encoder: Encoder, source: We
     """Every rank calls this. One model's embeddings are held at a time, which halves the memory."""
     group, protocol = encoder.group, test.protocol
     checkpoint = how.checkpoint(folder)
-    if model_checksum(source) != folder.identity().get(SOURCE_CHECKSUM):
+    if checksum(source) != folder.identity().get(SOURCE_CHECKSUM):
         raise GoudaError(
             f"The run in {folder.path} started from another model than this source. "
             "Give the config that made it, with its source_checkpoint as it was."
@@ -93,7 +93,7 @@ def score_run(folder: RunFolder, test: LabelledSet, encoder: Encoder, source: We
             **compare(found["direct"], adapted, protocol),
             "test_set": {**head_count(adapted, protocol), **test.record, "checksum": _checksum(test, how)},
             "scored_iteration": checkpoint["iteration"],
-            "scored_model": model_checksum(checkpoint["model"]),
+            "scored_model": checksum(checkpoint["model"]),
         }
         both = [matrices["direct", scores["direct_metric"]], matrices["adapted", "cos"]]
         shown = file_scores(folder, scores, _pictures(test, adapted, both), how.replace)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..engine.run_folder import BEST, SCORES, SUMMARY, RunFolder
-from ..engine.weights import Weights, digest
+from ..engine.weights import checksum
 from .scores import Scores
 
 # What scoring adds to summary.json.
@@ -64,13 +64,9 @@ def file_name(scores: Scores) -> str:
     return f"scores/{scores['scored_iteration']}-{scores['protocol']}-{test}-{scores['scored_model'][:8]}"
 
 
-def model_checksum(weights: Weights) -> str:
-    return digest(value.cpu().double().numpy().tobytes() for value in weights.values())
-
-
 def _of_best(folder: RunFolder) -> Scores:
     best = folder.load(BEST)
-    return {"scored_iteration": best["iteration"], "scored_model": model_checksum(best["model"])}
+    return {"scored_iteration": best["iteration"], "scored_model": checksum(best["model"])}
 
 
 def _shown(folder: RunFolder) -> Scores:

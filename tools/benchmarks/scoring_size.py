@@ -92,7 +92,7 @@ def _score(count: int, name: str) -> dict:
     model = _Noise()
     with tempfile.TemporaryDirectory() as scratch:
         folder = RunFolder(Path(scratch))
-        folder.write_json(IDENTITY, {SOURCE_CHECKSUM: checksum(model)})
+        folder.write_json(IDENTITY, {SOURCE_CHECKSUM: checksum(model.state_dict())})
         folder.write_json(SUMMARY, {"finished": False, "selected_iteration": 0, "target": {}})
         folder.save_model(1, model.state_dict())
         began = time.process_time()
