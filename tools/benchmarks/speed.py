@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -24,7 +25,7 @@ from opengait_gouda.plugin.standalone import open_model
 
 from .host import in_fresh_process, save_random_source, stock_model
 from .stock_configs import stock, write_walks
-from .timing import seconds
+from .timing import seconds as wall_seconds
 
 CONFIGS = {
     "GaitSet": "gaitset/gaitset.yaml",
@@ -53,7 +54,7 @@ def compare(name: str, data_cfg: dict[str, Any], size: dict[str, int]) -> dict[s
 
     tested = stock_model(cfgs, training=False)
     with torch.no_grad():
-        their_embedding = seconds(tested.inference, 1, repeats=2)
+        their_embedding = seconds(tested.inference, 1)
     trained = import_module("utils").get_ddp_module(stock_model(cfgs, training=True), True)
     batches = iter(trained.train_loader)
 
@@ -61,13 +62,13 @@ def compare(name: str, data_cfg: dict[str, Any], size: dict[str, int]) -> dict[s
         trained.module.train_loader = islice(batches, size["steps"])
         type(trained.module).run_train(trained)
 
-    their_training = seconds(their_steps, repeats=2)
+    their_training = seconds(their_steps)
 
     keep_freed_memory()
     encoder = open_model(job, ProcessGroup(device=best_device()), precision="auto")
     sequences = job.sequences(train=False, cache=False)
     index, lengths = np.arange(len(sequences)), np.full(len(sequences), size["frames"])
-    our_embedding = seconds(embed_whole, encoder, sequences, index, lengths, repeats=2)
+    our_embedding = seconds(embed_whole, encoder, sequences, index, lengths)
     encoder.train(freeze_batch_norm=True)
     optimizer = adam([{"params": learnable(encoder.module)}], 1e-5)
 
@@ -78,7 +79,7 @@ def compare(name: str, data_cfg: dict[str, Any], size: dict[str, int]) -> dict[s
             GoudaLoss()(encoder(encoder.collate(clips)))[0].backward()
             optimizer.step()
 
-    our_training = seconds(our_steps, repeats=2)
+    our_training = seconds(our_steps)
     return {
         "Precision": "bfloat16" if encoder.bfloat16 else "float32",
         "Frames embedded a second": round(lengths.sum() / our_embedding),
@@ -86,3 +87,13 @@ def compare(name: str, data_cfg: dict[str, Any], size: dict[str, int]) -> dict[s
         "Frames learnt a second": round(size["steps"] * size["clips"] * size["clip_frames"] / our_training),
         "Times its training": their_training / our_training,
     }
+
+
+def seconds(work: Callable[..., object], *arguments: Any) -> float:
+    """After a run to warm up. On one thread of a CPU it is processor time, which other jobs do not distort."""
+    if torch.cuda.is_available() or torch.get_num_threads() > 1:
+        return wall_seconds(work, *arguments, repeats=2)
+    work(*arguments)
+    began = time.process_time()
+    work(*arguments)
+    return time.process_time() - began
