@@ -27,8 +27,9 @@ T = TypeVar("T")
 # Frames in a training clip, frames embedded, and the step between them, where the settings leave them open.
 # To a model that ignores their order, every third frame shows a stride (about 25 frames) for a third of the cost.
 FOR_SETS = {"clip_frames": 8, "embed_frames": 20, "frame_step": 3}
-# A model that reads motion must see it at the speed that it will be tested on: a step to learn, a stride to mine.
-FOR_MOTION = {"clip_frames": 16, "embed_frames": 30, "frame_step": 1}
+# A model that reads motion must see it at the speed that it will be tested on. A step is enough to learn from. But its
+# maxima go on growing over several strides, and a layer solved on one stride does harm on whole walks.
+FOR_MOTION = {"clip_frames": 16, "embed_frames": 120, "frame_step": 1}
 OCCLUDED = 256  # Stretches that are also embedded under a painted coat or bag: about a part's width.
 
 

@@ -75,4 +75,4 @@ def test_a_model_that_reads_motion_gets_every_frame():
         target["sequences"] = [frames.repeat(5, 0) for frames in target["sequences"]]
         adapt(model, **target, judge_tracks=False, **INSTANT)
         longest[type(model)] = max(lengths)
-    assert longest == {Tiny: 20, Moving: 30}
+    assert longest == {Tiny: 20, Moving: 50}
