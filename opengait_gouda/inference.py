@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .command_options import CommandOptions
 from .compute.devices import best_device
 from .compute.ranks import ProcessGroup
 from .data.index import Entry
@@ -27,11 +28,10 @@ from .errors import GoudaError, refuse
 from .evaluation.embeddings_file import Embedded
 from .evaluation.report import finished_run
 from .evaluation.whole_walks import embed_whole
-from .plugin.job import Job
 from .plugin.outcome import frame_limit
+from .plugin.run_config import RunConfig
 from .plugin.standalone import as_module, open_model
-from .plugin.stored_config import bundled_config, run_job, with_checkpoint
-from .request import Request
+from .plugin.stored_config import bundled_config, config_of_run, with_checkpoint
 
 Log = Callable[[str], None]
 
@@ -43,7 +43,7 @@ class Model:
     encoder: Encoder
     read: Callable[..., Sequences]  # A root or arrays, and a layout.
     frame_limit: int = MAX_FRAMES
-    job: Job | None = None
+    run_config: RunConfig | None = None
     folder: RunFolder | None = None
 
     @cached_property
@@ -52,7 +52,7 @@ class Model:
 
     def embed(self, sequences: Sequences, log: Log, root: Path | None = None, judge: bool = False) -> Embedded:
         """Unreadable sequences are left out and named; with `judge`, bad tracks too. A copy is embedded again."""
-        judge = judge and (self.job is None or self.job.settings.judge_tracks)
+        judge = judge and (self.run_config is None or self.run_config.settings.judge_tracks)
         found = survey(sequences, self.encoder.group, self.encoder.workers, judge)
         left_out = {at: cause for at, cause in found.left_out.items() if kind_of(cause) != "copy"}
         for at, cause in left_out.items():
@@ -79,15 +79,15 @@ def open_run_model(
     """The model of a finished run, or with no run the bundled one."""
     folder = None
     if run:
-        job = run_job(run, Request(), config, opengait)
-        folder = finished_run(job.folder.path)
-        job = with_checkpoint(job, folder.path / BEST)
+        run_config = config_of_run(run, CommandOptions(), config, opengait)
+        folder = finished_run(run_config.folder.path)
+        run_config = with_checkpoint(run_config, folder.path / BEST)
     elif config:
         raise GoudaError("A config describes a run. Name that run's folder too.")
     else:
-        job = Job(bundled_config(), Path())
-    encoder = open_model(job, ProcessGroup(device=device or best_device()), opengait)
-    return Model(encoder, job.read, frame_limit(job), job, folder)
+        run_config = RunConfig(bundled_config(), Path())
+    encoder = open_model(run_config, ProcessGroup(device=device or best_device()), opengait)
+    return Model(encoder, run_config.read, frame_limit(run_config), run_config, folder)
 
 
 def load_model(
@@ -102,9 +102,11 @@ def load_model(
     """
     run_path, config_path, checkout = (Path(path) if path else None for path in (run, config, opengait))
     model = open_run_model(run_path, config_path, checkout, torch.device("cpu"))
-    assert model.job is not None
+    assert model.run_config is not None
     module = as_module(model.encoder).eval()
-    vars(module)["gouda_config"] = model.job.written  # How its inputs are read, as plain data that can be copied.
+    vars(module)["gouda_config"] = (
+        model.run_config.written
+    )  # How its inputs are read, as plain data that can be copied.
     return module
 
 
@@ -152,9 +154,9 @@ def stamp(item: Any) -> str:
 def _in_use(module: nn.Module, frame_height: int) -> Model:
     group = ProcessGroup(device=next(module.parameters(), torch.empty(0)).device)
     if written := getattr(module, "gouda_config", None):
-        job = Job(written, Path())
-        encoder = Encoder(module, group) if job.bundled else job.encoder(module, group, "float32")
-        return Model(encoder, job.read, frame_limit(job))
+        run_config = RunConfig(written, Path())
+        encoder = Encoder(module, group) if run_config.bundled else run_config.encoder(module, group, "float32")
+        return Model(encoder, run_config.read, frame_limit(run_config))
 
     def read(source: Any) -> Sequences:
         if isinstance(source, Path):

@@ -5,9 +5,12 @@ import pytest
 import torch
 from hypothesis import settings
 
+from opengait_gouda.compute.devices import keep_freed_memory
+
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)
+keep_freed_memory()  # As the commands do. Fresh pages for every feature map can cost more than the arithmetic.
 
 
 @pytest.fixture(scope="session")

@@ -89,11 +89,12 @@ def check(
     \b
     gouda check mine.yaml --set gouda.holdout=20
     """
-    from ..plugin.check import check_config, describe
-    from ..request import Request
+    from ..command_options import CommandOptions
+    from ..plugin.check import check_config
+    from ..plugin.plan import describe
 
     with computing():
-        plan = check_config(config, Request(overrides or [], os.getcwd()), opengait)
+        plan = check_config(config, CommandOptions(overrides or [], os.getcwd()), opengait)
     show(as_json, plan, describe(plan))
     raise typer.Exit(1 if plan["faults"] else 0)
 

@@ -43,12 +43,12 @@ def evaluate(
     gouda evaluate runs/mine --data people --iter 300
     gouda evaluate casia.yaml --protocol novel-view --export embeddings.npz
     """
-    from ..request import Request
+    from ..command_options import CommandOptions
     from ..workflow.running import describe, evaluate_run
 
     if not data and (layout or other_people):
         raise GoudaError("--layout and --other-people describe the folder given with --data. Add that.")
-    request = Request(
+    command = CommandOptions(
         overrides or [],
         os.getcwd(),
         protocol,
@@ -60,7 +60,7 @@ def evaluate(
         iteration=iteration,
     )
     with computing():
-        result = evaluate_run(run, request, config, processes, opengait, say)
+        result = evaluate_run(run, command, config, processes, opengait, say)
     show(as_json, result, describe(result))
 
 

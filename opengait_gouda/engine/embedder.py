@@ -59,11 +59,11 @@ class Embedder:
         read: InputReader | None = None,
     ) -> Tensor:
         """[n, c] or [n, c, p], on the CPU."""
-        request = (clips or self.clips, description, occlusions, read)
+        command = (clips or self.clips, description, occlusions, read)
         if self.encoder.group.size > 1:
             unbound = replace(stretches, sequences=None)  # type: ignore[arg-type]
-            self.encoder.group.broadcast((unbound, request, copy_weights(self.encoder.module)))
-        return embed_stretches(self.encoder, stretches, *request)
+            self.encoder.group.broadcast((unbound, command, copy_weights(self.encoder.module)))
+        return embed_stretches(self.encoder, stretches, *command)
 
     def features(self) -> Features:
         """The whole target at the last layer's input. It is kept until `forget`, so solving costs no second pass."""
@@ -107,12 +107,12 @@ class Embedder:
     def _serve(self) -> _Outcome:
         while True:
             message: Any = self.encoder.group.broadcast(None)
-            subject, request, weights = message
+            subject, command, weights = message
             self.encoder.module.load_state_dict(weights)
             if isinstance(subject, _Outcome):
                 return subject
             try:
-                embed_stretches(self.encoder, replace(subject, sequences=self.target.train.sequences), *request)
+                embed_stretches(self.encoder, replace(subject, sequences=self.target.train.sequences), *command)
             except GoudaError:  # The first rank has met it too, and sends it next.
                 continue
 

@@ -57,7 +57,7 @@ def progress(summary: dict[str, Any], losses: dict[str, list[float]]) -> list[Fi
     checks = summary["checks"]
     figures = [_stopping_criterion(summary)] if len(checks) > 1 else []
     # Shares have one axis between them. A count, such as the effective rank, would flatten them.
-    names = [name for name in checks[0] if name not in ("iteration", "sc", "eligible")]
+    names = [name for name in checks[0] if name not in ("iteration", "sc", "eligible", "losses_found")]
     shares = [name for name in names if all(0 <= (check.get(name) or 0) <= 1 for check in checks)]
     if figures and shares:
         figures.append(_validation(checks, shares))

@@ -1,4 +1,4 @@
-"""The subclass through which OpenGait's own run_train and run_test drive a job."""
+"""The subclass through which OpenGait's own run_train and run_test drive a run."""
 
 from __future__ import annotations
 
@@ -7,19 +7,19 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ..command_options import CommandOptions
 from ..files import write_atomic
-from ..request import Request
 from .checkpoints import load_strictly
 from .compat.devices import world
-from .job import Job
 from .network import base_model, build_as, constructor, renamed
+from .run_config import RunConfig
 from .testing import Testing
 from .training import Training
 
 
-def adapting(job: Job, request: Request) -> type:
-    """A class of the same name as the job's model, whose weights have the same names too."""
-    kind, host = job.model_class, base_model()
+def adapting(run_config: RunConfig, command: CommandOptions) -> type:
+    """A class of the same name as the configured model, whose weights have the same names too."""
+    kind, host = run_config.model_class, base_model()
 
     class Adapting(Training, Testing, kind):  # type: ignore[misc, valid-type]
         # Whatever the model brings for its own training gives way to OpenGait's plain loop.
@@ -28,8 +28,8 @@ def adapting(job: Job, request: Request) -> type:
         train_step = host.train_step
 
         def build_network(self, model_cfg: dict[str, Any]) -> None:
-            self.job, self.request = job, request
-            build_as(self, job.source_dataset, super().build_network, model_cfg)
+            self.run_config, self.command = run_config, command
+            build_as(self, run_config.source_dataset, super().build_network, model_cfg)
 
         def get_loader(self, data_cfg: dict[str, Any], train: bool = True) -> Any:
             """This runs before the weights are loaded, so the batches must wait until they are asked for."""
@@ -44,17 +44,17 @@ def adapting(job: Job, request: Request) -> type:
 
         def resume_ckpt(self, restore_hint: int | str) -> None:
             """A path stands for the source, and a number for one of this run's checkpoints."""
-            load_strictly(self, job.source_weights, job.source_path)
-            precision = job.settings.precision if self.training else "float32"
-            self.gouda_encoder = job.encoder(self, world(), precision)
+            load_strictly(self, run_config.source_weights, run_config.source_path)
+            precision = run_config.settings.precision if self.training else "float32"
+            self.gouda_encoder = run_config.encoder(self, world(), precision)
             self.wanted_iteration = restore_hint if isinstance(restore_hint, int) else None
             if self.training:
-                del job.source_weights  # With a large classifier, this copy takes over a gigabyte.
+                del run_config.source_weights  # With a large classifier, this copy takes over a gigabyte.
                 self.assemble_run()
 
         def reply(self, result: dict[str, Any]) -> None:
             """To the gouda command that started main.py, if one did."""
-            if request.reply and world().rank == 0:
-                write_atomic(Path(request.reply), json.dumps(result))
+            if command.reply and world().rank == 0:
+                write_atomic(Path(command.reply), json.dumps(result))
 
     return renamed(Adapting, kind)

@@ -9,9 +9,9 @@ from typing import Any
 
 import yaml
 
+from ..command_options import CommandOptions
 from ..errors import GoudaError, nearest, some
 from ..files import MB, read_bytes
-from ..request import Request
 
 LIMIT = 1 * MB
 BLOCKS = ("gouda", "body_shape", "novel_view")
@@ -37,8 +37,8 @@ INPUT_PATHS = (
 )
 
 
-def read_config(path: Path, request: Request | None = None) -> dict[str, Any]:
-    """The config with the request's overrides. A block that OpenGait would silently ignore is refused."""
+def read_config(path: Path, command: CommandOptions | None = None) -> dict[str, Any]:
+    """The config with the command's overrides. A block that OpenGait would silently ignore is refused."""
     content = read_bytes(path, LIMIT)
     try:
         tree, cfgs = yaml.compose(content, yaml.SafeLoader), yaml.safe_load(content)
@@ -56,13 +56,13 @@ def read_config(path: Path, request: Request | None = None) -> dict[str, Any]:
             raise GoudaError(f'{path}: "{inner.pop()}:" is indented under "{key}:". Move it to the start of its line.')
     if tree and cfgs.keys() & BLOCKS:
         _refuse_repeats(path, tree, cfgs)
-    apply_overrides(cfgs, request or Request())
+    apply_overrides(cfgs, command or CommandOptions())
     return cfgs
 
 
-def apply_overrides(cfgs: dict[str, Any], request: Request) -> None:
-    for override in request.overrides:
-        _override(cfgs, override, Path(request.folder or "."))
+def apply_overrides(cfgs: dict[str, Any], command: CommandOptions) -> None:
+    for override in command.overrides:
+        _override(cfgs, override, Path(command.folder or "."))
 
 
 def _refuse_repeats(path: Path, tree: yaml.Node, cfgs: dict[str, Any]) -> None:

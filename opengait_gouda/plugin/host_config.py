@@ -9,7 +9,7 @@ from ..errors import GoudaError
 from .config_file import merged
 
 if TYPE_CHECKING:
-    from .job import Job
+    from .run_config import RunConfig
 
 PREFIX = "gouda"
 GOUDA_LOSS = {"type": "GoudaLoss", "log_prefix": PREFIX}
@@ -39,25 +39,25 @@ def _options_of(part: str, section: Any) -> dict[str, Any]:
     return next((given(entry, part) for entry in entries if isinstance(entry, dict) and entry.get("type") == part), {})
 
 
-def loss_cfg(job: Job, processes: int) -> dict[str, Any]:
+def loss_cfg(run_config: RunConfig, processes: int) -> dict[str, Any]:
     """GoudaLoss, with the recipe's values."""
-    weight = _options_of("GoudaLoss", job.written.get("loss_cfg")).get("loss_term_weight", 1)
+    weight = _options_of("GoudaLoss", run_config.written.get("loss_cfg")).get("loss_term_weight", 1)
     if not isinstance(weight, (int, float)) or weight <= 0:
         raise GoudaError(f"loss_cfg.loss_term_weight must be a number above 0, but is {weight!r}.")
-    options = {option: getattr(job.settings, key, None) for option, key in _LOSS_OPTIONS.items()}
+    options = {option: getattr(run_config.settings, key, None) for option, key in _LOSS_OPTIONS.items()}
     # Each rank backpropagates through its own clips only, and DDP then averages where it should add.
     return {**GOUDA_LOSS, **given(options, "loss_cfg"), "loss_term_weight": weight * processes}
 
 
-def host_config(job: Job, defaults: dict[str, Any], processes: int, float16: bool) -> dict[str, Any]:
+def host_config(run_config: RunConfig, defaults: dict[str, Any], processes: int, float16: bool) -> dict[str, Any]:
     """The config that OpenGait gets. Whatever the source's config says about training is replaced."""
-    cfgs = merged(defaults, {key: value for key, value in job.written.items() if value is not None})
-    settings, source = job.settings, str(job.source_path)
+    cfgs = merged(defaults, {key: value for key, value in run_config.written.items() if value is not None})
+    settings, source = run_config.settings, str(run_config.source_path)
     # OpenGait joins save_name onto its output tree, so an absolute one puts its logs in the run folder.
-    save_name = str(job.folder.path)
+    save_name = str(run_config.folder.path)
     trainer: dict[str, Any] = {
         "save_name": save_name,
-        "restore_hint": max(job.folder.iterations(), default=0) or source,
+        "restore_hint": max(run_config.folder.iterations(), default=0) or source,
         "sampler": {"type": "GoudaSampler"},
         "transform": [],
         "with_test": False,
@@ -71,9 +71,12 @@ def host_config(job: Job, defaults: dict[str, Any], processes: int, float16: boo
     evaluator = {"save_name": save_name, "restore_hint": source, "metric": "cos", "sampler": {"batch_size": processes}}
     return {
         **cfgs,
-        "data_cfg": {**cfgs["data_cfg"], "test_dataset_name": job.data.get("test_dataset_name", job.dataset)},
-        "model_cfg": job.model_cfg,
-        "loss_cfg": loss_cfg(job, processes),
+        "data_cfg": {
+            **cfgs["data_cfg"],
+            "test_dataset_name": run_config.data.get("test_dataset_name", run_config.dataset),
+        },
+        "model_cfg": run_config.model_cfg,
+        "loss_cfg": loss_cfg(run_config, processes),
         "trainer_cfg": {**cfgs["trainer_cfg"], **trainer},
         "evaluator_cfg": merged(cfgs["evaluator_cfg"], evaluator),
     }

@@ -19,14 +19,14 @@ from torch.distributed import run as torchrun
 from torch.distributed.elastic.multiprocessing.api import SignalException
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 
-from ..request import Request
+from ..command_options import CommandOptions
 from .checkout import MAIN, find_checkout, require_plugin
 
 
 def launch(
     config: Path,
     phase: str,
-    request: Request,
+    command: CommandOptions,
     opengait: Path | None,
     processes: int | None,
     iteration: int | None = None,
@@ -40,7 +40,7 @@ def launch(
     with tempfile.TemporaryDirectory() as scratch:
         reply = Path(scratch, "reply.json")
         threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, torch.get_num_threads() // count))
-        with _starting_in(root, {"OMP_NUM_THREADS": threads, **replace(request, reply=str(reply)).environment()}):
+        with _starting_in(root, {"OMP_NUM_THREADS": threads, **replace(command, reply=str(reply)).environment()}):
             _torchrun([*loopback(), "--nproc_per_node", str(count), MAIN, *arguments])
         return json.loads(reply.read_bytes()) if reply.exists() else {}
 

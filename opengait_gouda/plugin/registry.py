@@ -13,10 +13,10 @@ import yaml
 from modeling import losses
 from modeling.base_model import BaseModel
 
+from ..command_options import CommandOptions
 from ..method.losses import GoudaLoss
 from ..method.sampler import GoudaSampler
 from ..models.set_network import SetNetwork
-from ..request import Request
 from .checkout import refuse_old_release
 from .config_file import BLOCKS, merged, read_config
 
@@ -46,9 +46,9 @@ def register(models: ModuleType) -> None:
     stock_loader = utils.config_loader
 
     def config_loader(path: str) -> dict[str, Any]:
-        request = Request.received()
-        written = read_config(Path(path), request)
-        if not (written.keys() & BLOCKS or request.overrides):
+        command = CommandOptions.received()
+        written = read_config(Path(path), command)
+        if not (written.keys() & BLOCKS or command.overrides):
             return stock_loader(path)
         refuse_old_release()
         checkout = Path(utils.__file__).resolve().parents[2]
@@ -57,6 +57,6 @@ def register(models: ModuleType) -> None:
             return merged(defaults, written)
         from .blocks import apply_blocks  # Runs without our blocks need not import the engine.
 
-        return apply_blocks(models, written, defaults, Path(path), request)
+        return apply_blocks(models, written, defaults, Path(path), command)
 
     utils.config_loader = config_loader

@@ -1,4 +1,4 @@
-"""A job's model outside OpenGait's main.py: for checking a config, embedding and matching."""
+"""A config's model outside OpenGait's main.py: for checking a config, embedding and matching."""
 
 from __future__ import annotations
 
@@ -17,24 +17,28 @@ from ..engine.encoder import Encoder
 from ..models.set_network import SetNetwork
 from .checkout import find_checkout, import_opengait
 from .checkpoints import load_strictly
-from .job import Job
 from .network import bare_network, inference_forward, renamed
+from .run_config import RunConfig
 
 
-def open_model(job: Job, group: ProcessGroup, opengait: Path | None = None, precision: str = "float32") -> Encoder:
+def open_model(
+    run_config: RunConfig, group: ProcessGroup, opengait: Path | None = None, precision: str = "float32"
+) -> Encoder:
     """The source model in evaluation mode, on the group's device. The bundled one needs no OpenGait."""
-    weights = job.source_weights
-    if job.bundled:
+    weights = run_config.source_weights
+    if run_config.bundled:
         model: nn.Module = SetNetwork()
-        encoder = Encoder(model.eval().to(group.device), group, precision=precision, workers=job.workers)
+        encoder = Encoder(model.eval().to(group.device), group, precision=precision, workers=run_config.workers)
     else:
         import_opengait(checkout := find_checkout(opengait))
         with inside(checkout):
-            model = bare_network(job.model_class, job.model_cfg, job.source_dataset, job.written)
-        encoder = job.encoder(model.eval().to(group.device), group, precision)
-    load_strictly(model, weights, job.source_path)
-    if job.inputs is None or job.inputs.plain:  # Other inputs have no shape until they are read.
-        size = job.read([])
+            model = bare_network(
+                run_config.model_class, run_config.model_cfg, run_config.source_dataset, run_config.written
+            )
+        encoder = run_config.encoder(model.eval().to(group.device), group, precision)
+    load_strictly(model, weights, run_config.source_path)
+    if run_config.inputs is None or run_config.inputs.plain:  # Other inputs have no shape until they are read.
+        size = run_config.read([])
         encoder.probe(np.zeros((1, size.height, size.width), np.uint8))
     return encoder
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from ..command_options import CommandOptions
 from ..compute.ranks import ProcessGroup
 from ..engine.run_folder import BEST, IDENTITY, RunFolder
 from ..errors import GoudaError
@@ -18,12 +19,11 @@ from ..evaluation.labelled_set import AdaptedOn
 from ..files import write_atomic
 from ..models.bundled import weights_path
 from ..models.set_network import SetNetwork
-from ..request import Request
 from ..views.sources import SOURCES
 from .checkout import NoCheckout, find_checkout
 from .checkpoints import read_weights
 from .config_file import INPUT_PATHS, apply_overrides, locate, read_config
-from .job import Job
+from .run_config import RunConfig
 from .standalone import inside
 
 CONFIG, PARTITION, ADAPTED_BEFORE = "run-config.yaml", "run-partition.json", "adapted-before.json"
@@ -37,14 +37,14 @@ def bundled_config() -> dict[str, Any]:
     }
 
 
-def store_config(job: Job, group: ProcessGroup) -> None:
+def store_config(run_config: RunConfig, group: ProcessGroup) -> None:
     """Record the config, its partition, and whom the source was itself adapted on."""
 
     def store() -> None:
-        folder = job.folder
-        write_atomic(folder.path / PARTITION, job.partition.dumps())
-        write_atomic(folder.path / CONFIG, yaml.safe_dump(_resolved(job), sort_keys=False, allow_unicode=True))
-        if earlier := run_holding(job.source_path):
+        folder = run_config.folder
+        write_atomic(folder.path / PARTITION, run_config.partition.dumps())
+        write_atomic(folder.path / CONFIG, yaml.safe_dump(_resolved(run_config), sort_keys=False, allow_unicode=True))
+        if earlier := run_holding(run_config.source_path):
             seen = adapted_on(earlier)
             folder.write_json(ADAPTED_BEFORE, {"subjects": sorted(seen.subjects), "checksums": sorted(seen.checksums)})
 
@@ -67,46 +67,49 @@ def run_holding(checkpoint: Path) -> RunFolder | None:
     return RunFolder(place) if is_a_runs and (place / IDENTITY).is_file() else None
 
 
-def config_job(config: Path, request: Request, opengait: Path | None) -> Job:
-    """The job that main.py would make of this config, with absolute paths."""
+def resolve_config(config: Path, command: CommandOptions, opengait: Path | None) -> RunConfig:
+    """This config as main.py would resolve it, with absolute paths."""
     config = config.expanduser().absolute()
-    written = read_config(config, request)
+    written = read_config(config, command)
     if "gouda" not in written:
         raise GoudaError(f'{config} has no "gouda:" block, so there is no adapted model. "gouda init" writes one.')
     with _as_main_py_sees_paths(opengait):
-        return Job(_resolved(Job(written, config)), config)
+        return RunConfig(_resolved(RunConfig(written, config)), config)
 
 
-def run_job(run: Path, request: Request, config: Path | None, opengait: Path | None) -> Job:
-    """The job of a run, given as its folder or its config. What the folder holds takes the place of the originals."""
+def config_of_run(run: Path, command: CommandOptions, config: Path | None, opengait: Path | None) -> RunConfig:
+    """The config of a run, from its folder or its YAML. What the folder holds takes the place of the originals."""
     run = run.expanduser().absolute()
     if run.is_file() and run.suffix == ".pt":
         raise GoudaError(f'{run} is a checkpoint. Give its run folder; "gouda keep" chooses among the checkpoints.')
     if run.is_file():
-        job = config_job(run, request, opengait)
-        return _with_own_source(job.written, job.folder, job.config)
+        run_config = resolve_config(run, command, opengait)
+        return _with_own_source(run_config.written, run_config.folder, run_config.config)
     folder = RunFolder(run)
     if not folder.has(IDENTITY):
         raise GoudaError(f"{run} is not a run folder: it has no {IDENTITY}.")
     if config:
-        return _with_own_source(config_job(config, request, opengait).written, folder, config)
+        return _with_own_source(resolve_config(config, command, opengait).written, folder, config)
     written = _stored(folder) if folder.has(CONFIG) else _of_bundled_model(folder)
-    apply_overrides(written, request)
+    apply_overrides(written, command)
     return _with_own_source(written, folder, run / CONFIG)
 
 
-def with_checkpoint(job: Job, checkpoint: Path) -> Job:
-    return Job({**job.written, "gouda": {**job.written["gouda"], "source_checkpoint": str(checkpoint)}}, job.config)
+def with_checkpoint(run_config: RunConfig, checkpoint: Path) -> RunConfig:
+    return RunConfig(
+        {**run_config.written, "gouda": {**run_config.written["gouda"], "source_checkpoint": str(checkpoint)}},
+        run_config.config,
+    )
 
 
 def kept_checkpoint(folder: RunFolder, iteration: int) -> Path | None:
     return next(folder.path.glob(f"checkpoints/model-{iteration:05d}.pt"), None)
 
 
-def _with_own_source(written: dict[str, Any], folder: RunFolder, config: Path) -> Job:
-    job = Job({**written, "gouda": {**written["gouda"], "output": str(folder.path)}}, config)
+def _with_own_source(written: dict[str, Any], folder: RunFolder, config: Path) -> RunConfig:
+    run_config = RunConfig({**written, "gouda": {**written["gouda"], "output": str(folder.path)}}, config)
     source = kept_checkpoint(folder, 0)
-    return with_checkpoint(job, source) if source else job
+    return with_checkpoint(run_config, source) if source else run_config
 
 
 def _stored(folder: RunFolder) -> dict[str, Any]:
@@ -132,14 +135,16 @@ def _of_bundled_model(folder: RunFolder) -> dict[str, Any]:
     return bundled_config()
 
 
-def _resolved(job: Job) -> dict[str, Any]:
+def _resolved(run_config: RunConfig) -> dict[str, Any]:
     """The config with absolute paths. One that leads nowhere stays, to be named if it is ever needed."""
-    written = copy.deepcopy(job.written)
-    written["data_cfg"]["dataset_partition"] = written["data_cfg"].get("dataset_partition") or job.default_partition
+    written = copy.deepcopy(run_config.written)
+    written["data_cfg"]["dataset_partition"] = (
+        written["data_cfg"].get("dataset_partition") or run_config.default_partition
+    )
     for section, key in _inputs(written):
         with suppress(GoudaError):
-            section[key] = str(locate(section[key], job.config, key))
-    written["gouda"]["output"] = str(job.folder.path)
+            section[key] = str(locate(section[key], run_config.config, key))
+    written["gouda"]["output"] = str(run_config.folder.path)
     return written
 
 

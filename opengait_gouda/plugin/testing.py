@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ..engine.encoder import MISFITS
-from .outcome import score_job
+from .outcome import score_test_set
 
 Model: Any = object  # These methods are mixed into an OpenGait model.
 
@@ -27,7 +27,9 @@ _HOST_EVALUATORS = {
 class Testing(Model):
     def inference(self, rank: int) -> dict[str, Any]:
         """Score the source beside the adapted model, and hand the latter's embeddings to OpenGait's evaluator."""
-        scored = score_job(self.job, self.gouda_encoder, self.request, self.wanted_iteration, self.msg_mgr.log_info)
+        scored = score_test_set(
+            self.run_config, self.gouda_encoder, self.command, self.wanted_iteration, self.msg_mgr.log_info
+        )
         self.reply(scored.scores)
         if scored.embeddings is None:  # OpenGait evaluates on the first rank alone.
             return {}

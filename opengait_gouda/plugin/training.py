@@ -14,7 +14,7 @@ from ..engine.run import Adaptation
 from ..method.losses import GoudaLoss
 from ..recipes import RECIPES
 from .host_config import PREFIX
-from .outcome import finish_job
+from .outcome import finish_run
 from .stored_config import store_config
 
 Model: Any = object  # These methods are mixed into an OpenGait model.
@@ -33,25 +33,27 @@ class RecipeLoss(nn.Module):
 
 class Training(Model):
     def assemble_run(self) -> None:
-        job, encoder, log = self.job, self.gouda_encoder, self.msg_mgr.log_info
-        self.sequences = job.sequences(train=True)
-        log(f"{self.sequences.describe()}\n{job.describe_input(self.sequences)}")
-        settings = job.settings_for(self.sequences)
+        run_config, encoder, log = self.run_config, self.gouda_encoder, self.msg_mgr.log_info
+        self.sequences = run_config.sequences(train=True)
+        log(f"{self.sequences.describe()}\n{run_config.describe_input(self.sequences)}")
+        settings = run_config.settings_for(self.sequences)
         # The latest state is named only so that TensorBoard keeps its curves. A finished run is left alone.
-        is_latest = self.wanted_iteration == encoder.group.on_first(lambda: max(job.folder.iterations(), default=0))
+        is_latest = self.wanted_iteration == encoder.group.on_first(
+            lambda: max(run_config.folder.iterations(), default=0)
+        )
         self.run = assemble(
             RECIPES[settings.recipe],
             settings,
             self.sequences,
-            job.views,
+            run_config.views,
             encoder,
-            job.folder,
+            run_config.folder,
             log,
             iteration=None if is_latest else self.wanted_iteration,
             plot=self._plot,
             scaler=getattr(self, "Scaler", None),
         )
-        store_config(job, encoder.group)
+        store_config(run_config, encoder.group)
         self.optimizer = self.run.optimizer
 
         losses = self.loss_aggregator.losses
@@ -65,7 +67,7 @@ class Training(Model):
             self.iteration = self.msg_mgr.iteration = self.run.iteration  # A solve counts as an iteration too.
             self._batch = batch
             yield batch
-        result = finish_job(self.job, self.sequences, self.gouda_encoder)
+        result = finish_run(self.run_config, self.sequences, self.gouda_encoder)
         self.reply(result)
         self.msg_mgr.flush()
         self.msg_mgr.log_info(f"The model is {result['best']}, and the report is {result['report']}")

@@ -56,13 +56,13 @@ def match_walks(
 
 def target_cohort(model: Model) -> Cohort:
     """The run's own. If this checkpoint has none yet, it is made from the target, and kept."""
-    folder, job = model.folder, model.job
-    assert folder is not None and job is not None
+    folder, run_config = model.folder, model.run_config
+    assert folder is not None and run_config is not None
     if has_cohort(folder, model.checksum):
         return load_cohort(folder, model.checksum)
-    if not job.dataset:
+    if not run_config.dataset:
         raise GoudaError("The run does not record where its target is.")
-    cohort = make_cohort(folder, job.sequences(train=True, cache=True), model.encoder)
+    cohort = make_cohort(folder, run_config.sequences(train=True, cache=True), model.encoder)
     with suppress(GoudaError):  # A read-only run folder still matches.
         save_cohort(folder, model.checksum, cohort)
     return cohort

@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from ..command_options import CommandOptions
 from ..compute.ranks import ProcessGroup
 from ..config import Locations, parse
 from ..data.datasets import known_as
@@ -25,12 +26,12 @@ from ..files import write_atomic
 from ..plugin.checkout import NoCheckout
 from ..plugin.checkpoints import read_weights, with_class_count
 from ..plugin.config_file import merged, read_config
+from ..plugin.host_config import GOUDA_LOSS
 from ..plugin.inputs import source_sections
-from ..plugin.job import GOUDA_LOSS, Job
+from ..plugin.run_config import RunConfig
 from ..plugin.standalone import open_model
-from ..plugin.stored_config import adapted_on, bundled_config, kept_checkpoint, run_job, with_checkpoint
+from ..plugin.stored_config import adapted_on, bundled_config, config_of_run, kept_checkpoint, with_checkpoint
 from ..recipes import RECIPES, parse_settings
-from ..request import Request
 from ..views.folders import from_folders
 from ..views.sources import SOURCES, ViewSource, default_source
 
@@ -66,7 +67,7 @@ def choose_source(config: Path | None, checkpoint: Path | None, earlier: Path | 
     if earlier and checkpoint:
         raise GoudaError("--from names the model to go on from, and so does --checkpoint. Give one of them.")
     if earlier:
-        return _from_run(run_job(earlier, Request(), config, opengait))
+        return _from_run(config_of_run(earlier, CommandOptions(), config, opengait))
     if config and checkpoint:
         cfgs = read_config(config)
         if not isinstance(cfgs.get("model_cfg"), dict):
@@ -107,10 +108,10 @@ def write_config(source: Source, target: Target, out: Path, recipe: str | None, 
         "output": str(output),
     }
     block = {key: value for key, value in block.items() if value is not None}
-    job = Job({**cfgs, "gouda": block}, out)
-    tried = _try_model(job, target, opengait)
+    run_config = RunConfig({**cfgs, "gouda": block}, out)
+    tried = _try_model(run_config, target, opengait)
     if tried and "views" not in block:
-        block["views"] = job.views.name
+        block["views"] = run_config.views.name
     untested = "" if tried else "The model was not tried, since there is no OpenGait checkout here."
     people = _people(sequences, partition, test, labelled)
 
@@ -123,14 +124,17 @@ def write_config(source: Source, target: Target, out: Path, recipe: str | None, 
     return "\n".join(filter(None, [wrote, sequences.describe(), people, untested, following]))
 
 
-def _from_run(job: Job) -> Source:
+def _from_run(run_config: RunConfig) -> Source:
     """best.pt changes under `gouda keep`, and so the new run starts from the kept checkpoint that it equals."""
-    folder = finished_run(job.folder.path)
+    folder = finished_run(run_config.folder.path)
     checkpoint = kept_checkpoint(folder, folder.read_json(SUMMARY)["selected_iteration"]) or folder.path / BEST
-    model_cfg = with_checkpoint(job, checkpoint).model_cfg
+    model_cfg = with_checkpoint(run_config, checkpoint).model_cfg
     # An adapted model is made for cosine distance, whatever its own source was made for.
-    cfgs = merged(job.written, {"model_cfg": model_cfg, "evaluator_cfg": {"metric": "cos"}})
-    block = {"source_dataset": job.locations.source_dataset, "frame_height": folder.identity().get("frame_height")}
+    cfgs = merged(run_config.written, {"model_cfg": model_cfg, "evaluator_cfg": {"metric": "cos"}})
+    block = {
+        "source_dataset": run_config.locations.source_dataset,
+        "frame_height": folder.identity().get("frame_height"),
+    }
     return Source(cfgs, checkpoint, block, adapted_on(folder).subjects)
 
 
@@ -227,15 +231,15 @@ def _layout(sequences: Sequences) -> str | None:
     return str(sequences.layout) if roles(sequences.names, sequences.layout) == sequences.roles else None
 
 
-def _try_model(job: Job, target: Target, opengait: Path | None) -> bool:
+def _try_model(run_config: RunConfig, target: Target, opengait: Path | None) -> bool:
     """Refuse what `check` would refuse of the model. Returns whether that could be tried here."""
     try:
-        encoder = open_model(job, ProcessGroup(), opengait)
+        encoder = open_model(run_config, ProcessGroup(), opengait)
     except NoCheckout:
         if opengait:
             raise
         return False
-    sequences = job.read(target.root, target.layout)
+    sequences = run_config.read(target.root, target.layout)
     faults = []
     for index in range(min(len(sequences), TRIED)):
         try:

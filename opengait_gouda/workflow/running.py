@@ -13,6 +13,7 @@ from typing import Any
 import torch
 import yaml
 
+from ..command_options import CommandOptions
 from ..compute.devices import best_device
 from ..compute.ranks import ProcessGroup
 from ..driver import adapt
@@ -22,12 +23,11 @@ from ..evaluation import scores
 from ..evaluation.report import result_of
 from ..evaluation.verdict import verdict, weigh
 from ..plugin.config_file import read_config
-from ..plugin.job import Job
 from ..plugin.launch import launch
-from ..plugin.outcome import has_test_set, score_job, scoring_of
+from ..plugin.outcome import has_test_set, score_test_set, scoring_of
+from ..plugin.run_config import RunConfig
 from ..plugin.standalone import open_model
-from ..plugin.stored_config import config_job, run_job, store_config
-from ..request import Request
+from ..plugin.stored_config import config_of_run, resolve_config, store_config
 
 Log = Callable[[str], None]
 
@@ -42,63 +42,67 @@ class Runner:
 
     def run(self, phase: str, iteration: int | None = None) -> dict[str, Any]:
         """The summary or the scores; nothing for a config without a gouda block, which OpenGait runs as its own."""
-        request = Request(self.overrides, os.getcwd())
-        job = config_job(self.config, request, self.opengait) if "gouda" in read_config(self.config, request) else None
-        if not job or not job.bundled or (self.processes or 1) > 1:
-            return launch(self.config, phase, request, self.opengait, self.processes, iteration)
+        command = CommandOptions(self.overrides, os.getcwd())
+        run_config = (
+            resolve_config(self.config, command, self.opengait)
+            if "gouda" in read_config(self.config, command)
+            else None
+        )
+        if not run_config or not run_config.bundled or (self.processes or 1) > 1:
+            return launch(self.config, phase, command, self.opengait, self.processes, iteration)
         if phase == "test":
-            return evaluate_run(self.config, replace(request, iteration=iteration), None, 1, self.opengait, self.log)
-        return self._adapt(job, iteration)
+            return evaluate_run(self.config, replace(command, iteration=iteration), None, 1, self.opengait, self.log)
+        return self._adapt(run_config, iteration)
 
     def over_seeds(self, count: int) -> list[Path]:
         """Adapt and score with the config's seed and the next ones. Returns the run folders."""
-        job = config_job(self.config, Request(self.overrides, os.getcwd()), self.opengait)
+        run_config = resolve_config(self.config, CommandOptions(self.overrides, os.getcwd()), self.opengait)
         folders = []
-        for seed in range(job.settings.seed, job.settings.seed + count):
-            folder = job.folder.path.with_name(f"{job.folder.path.name}-seed{seed}")
+        for seed in range(run_config.settings.seed, run_config.settings.seed + count):
+            folder = run_config.folder.path.with_name(f"{run_config.folder.path.name}-seed{seed}")
             self.log(f"Seed {seed}, in {folder}")
             runner = replace(self, overrides=[*self.overrides, f"gouda.seed={seed}", f"gouda.output={folder}"])
-            if "rank1" not in runner.run("train") and has_test_set(job):
+            if "rank1" not in runner.run("train") and has_test_set(run_config):
                 runner.run("test")
             folders.append(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
         return folders
 
-    def _adapt(self, job: Job, iteration: int | None) -> dict[str, Any]:
+    def _adapt(self, run_config: RunConfig, iteration: int | None) -> dict[str, Any]:
         group = ProcessGroup(device=best_device())
-        model = open_model(job, group).module
-        sequences = job.sequences(train=True, cache=True)
-        self.log(job.describe_input(sequences))
-        settings = job.settings_for(sequences).model_dump(exclude_unset=True)
+        model = open_model(run_config, group).module
+        sequences = run_config.sequences(train=True, cache=True)
+        self.log(run_config.describe_input(sequences))
+        settings = run_config.settings_for(sequences).model_dump(exclude_unset=True)
         running: dict[str, Any] = {
-            "output": job.folder.path,
+            "output": run_config.folder.path,
             "iteration": iteration,
-            "workers": job.workers,
+            "workers": run_config.workers,
             "log": self.log,
         }
         try:
-            adapt(model, sequences, job.views, **running, **settings)
+            adapt(model, sequences, run_config.views, **running, **settings)
         except Stopped:
-            if job.folder.identity():
-                store_config(job, group)
+            if run_config.folder.identity():
+                store_config(run_config, group)
             raise
-        store_config(job, group)
-        return result_of(job.folder)
+        store_config(run_config, group)
+        return result_of(run_config.folder)
 
 
 def evaluate_run(
-    run: Path, request: Request, config: Path | None, processes: int | None, opengait: Path | None, log: Log
+    run: Path, command: CommandOptions, config: Path | None, processes: int | None, opengait: Path | None, log: Log
 ) -> dict[str, Any]:
     """Only several processes need main.py."""
-    job = run_job(run, request, config, opengait)
-    scoring_of(job, request).checkpoint(job.folder)  # A mistake need not wait for the model.
-    if (processes or (1 if job.bundled else torch.cuda.device_count())) > 1:
+    run_config = config_of_run(run, command, config, opengait)
+    scoring_of(run_config, command).checkpoint(run_config.folder)  # A mistake need not wait for the model.
+    if (processes or (1 if run_config.bundled else torch.cuda.device_count())) > 1:
         with tempfile.TemporaryDirectory() as scratch:
             resolved = Path(scratch, "config.yaml")
-            resolved.write_text(yaml.safe_dump(job.written))
-            return launch(resolved, "test", replace(request, overrides=[]), opengait, processes)
-    with claimed(job.folder):
-        encoder = open_model(job, ProcessGroup(device=best_device()), opengait)
-        return score_job(job, encoder, request, log=log).scores
+            resolved.write_text(yaml.safe_dump(run_config.written))
+            return launch(resolved, "test", replace(command, overrides=[]), opengait, processes)
+    with claimed(run_config.folder):
+        encoder = open_model(run_config, ProcessGroup(device=best_device()), opengait)
+        return score_test_set(run_config, encoder, command, log=log).scores
 
 
 @contextmanager

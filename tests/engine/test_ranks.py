@@ -26,6 +26,7 @@ def first_step(folder, target, values):
         RECIPES[settings.recipe], settings, *arguments, RunFolder(folder), print, subjects=target["subjects"]
     )
     batch = next(run.batches())
+    run.embed(batch)  # The first pass also measures the model, which DDP must not see.
     encoder.forward = DistributedDataParallel(model)
     run.loss(run.embed(batch), batch)[0].backward()
     gradients = {name: parameter.grad for name, parameter in model.named_parameters()}

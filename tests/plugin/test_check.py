@@ -6,11 +6,12 @@ import yaml
 from PIL import Image
 
 from opengait_gouda import GoudaError
+from opengait_gouda.command_options import CommandOptions
 from opengait_gouda.models.bundled import weights_path
 from opengait_gouda.models.set_network import SetNetwork
-from opengait_gouda.plugin.check import check_config, describe
+from opengait_gouda.plugin.check import check_config
 from opengait_gouda.plugin.host_config import whole_block
-from opengait_gouda.request import Request
+from opengait_gouda.plugin.plan import describe
 
 from ..fixtures import walks, write_tree
 
@@ -24,7 +25,7 @@ def test_the_bundled_model_needs_no_opengait_and_bad_tracks_are_named_and_shown(
         "gouda": {"source_checkpoint": str(weights_path(SetNetwork)), "output": str(tmp_path / "run"), "holdout": 25},
     }
     (config := tmp_path / "mine.yaml").write_text(yaml.safe_dump(cfgs))
-    plan = check_config(config, Request(), tmp_path / "no OpenGait")
+    plan = check_config(config, CommandOptions(), tmp_path / "no OpenGait")
     assert plan["faults"] == [] and not (tmp_path / "run").exists()
     assert list(plan["left_out"]) == ["001/nm-01/000"] and "- 001/nm-01/000: frozen" in describe(plan)
     assert Image.open(plan["contact_sheet"]).height > 25 * 64
@@ -35,7 +36,7 @@ def test_the_bundled_model_needs_no_opengait_and_bad_tracks_are_named_and_shown(
 
 def test_all_faults_are_named_at_once(bench):
     bench.config("GaitGL", {"repeat": 1, "views": "folder"}, model_cfg={"channels": [4, 4, 4]})
-    faults = "\n".join(check_config(bench.path, Request(), bench.opengait)["faults"])
+    faults = "\n".join(check_config(bench.path, CommandOptions(), bench.opengait)["faults"])
     assert 'Did you mean "repeats"' in faults and 'Did you mean "folders"' in faults and "does not fit GaitGL" in faults
 
 

@@ -5,10 +5,10 @@ import torch
 import yaml
 
 from opengait_gouda import GoudaError
+from opengait_gouda.command_options import CommandOptions
 from opengait_gouda.plugin.config_file import read_config
-from opengait_gouda.plugin.job import Job
 from opengait_gouda.plugin.network import bare_network, model_class
-from opengait_gouda.request import Request
+from opengait_gouda.plugin.run_config import RunConfig
 
 DATASETS = ("CASIA-B", "OUMVLP", "GREW", "Gait3D")
 # OpenGait's own config for each source, in that order. It has none of the first three models for Gait3D's silhouettes.
@@ -26,7 +26,7 @@ def test_our_config_has_the_layers_of_opengaits_for_every_source(bench, request,
     stock = bench.opengait / f"configs/{model}/{THEIRS[model][DATASETS.index(source)]}.yaml"
     model_cfg = yaml.safe_load(stock.read_text())["model_cfg"]
     config = request.config.rootpath / f"configs/gouda/{model}.yaml"
-    job = Job(read_config(config, Request([f"source_dataset={source}"])), config)
+    job = RunConfig(read_config(config, CommandOptions([f"source_dataset={source}"])), config)
     with torch.device("meta"):
         job.source_weights = bare_network(model_class(model_cfg["model"]), model_cfg, source).state_dict()
         ours = bare_network(job.model_class, job.model_cfg, job.source_dataset).state_dict()
@@ -46,7 +46,9 @@ def test_our_config_has_the_layers_of_opengaits_for_every_source(bench, request,
 def test_each_target_brings_its_views_and_partition(bench, request, monkeypatch, target, views, subjects):
     monkeypatch.chdir(bench.folder)
     config = request.config.rootpath / "configs/gouda/gaitset.yaml"
-    job = Job(read_config(config, Request([f"data_cfg.dataset_name={target}", "data_cfg.dataset_root=."])), config)
+    job = RunConfig(
+        read_config(config, CommandOptions([f"data_cfg.dataset_name={target}", "data_cfg.dataset_root=."])), config
+    )
     assert (job.views.name, len(job.partition.train)) == (views, subjects)
 
 
@@ -57,11 +59,11 @@ def test_a_block_that_names_no_recipe_still_finds_the_run_that_release_0_2_made(
         "model_cfg": {"model": "GaitSet"},
         "gouda": {"source_checkpoint": "source.pt"},
     }
-    assert Job(cfgs, tmp_path / "a.yaml").folder.path.name == "gouda-fast-source"
+    assert RunConfig(cfgs, tmp_path / "a.yaml").folder.path.name == "gouda-fast-source"
     (old := tmp_path / "output/mine/GaitSet/gouda-paper-source").mkdir(parents=True)
     (old / "run.json").write_text('{"format": 2, "recipe": "paper"}')
     (old / "best.pt").touch()
-    job = Job(cfgs, tmp_path / "a.yaml")
+    job = RunConfig(cfgs, tmp_path / "a.yaml")
     assert (job.folder.path, job.settings.recipe) == (old, "paper")
 
 
@@ -94,8 +96,8 @@ def test_overrides(tmp_path):
     (tmp_path / "a.yaml").write_text("gouda:\n")
     cfgs = read_config(
         tmp_path / "a.yaml",
-        Request(["curriculum=[5, 100]", "gouda.output=a: b", "data_cfg.num_workers=0"], "/here"),
+        CommandOptions(["curriculum=[5, 100]", "gouda.output=a: b", "data_cfg.num_workers=0"], "/here"),
     )
     assert cfgs == {"gouda": {"curriculum": [5, 100], "output": "/here/a: b"}, "data_cfg": {"num_workers": 0}}
     with pytest.raises(GoudaError, match='Did you mean "data_cfg"'):
-        read_config(tmp_path / "a.yaml", Request(["data.num_workers=0"]))
+        read_config(tmp_path / "a.yaml", CommandOptions(["data.num_workers=0"]))

@@ -14,7 +14,7 @@ from opengait_gouda import GoudaError
 from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.engine.last_layer import find_last_layer
 from opengait_gouda.plugin.config_file import merged
-from opengait_gouda.plugin.job import Job
+from opengait_gouda.plugin.run_config import RunConfig
 from opengait_gouda.plugin.samples import Sample
 from opengait_gouda.plugin.standalone import as_module, open_model
 from tools.benchmarks import models
@@ -66,7 +66,7 @@ def opened(bench, monkeypatch):
     def open_config(name, block=(), **sections):
         cfgs = narrowed(bench.opengait, name)
         cfgs = merged(merged(cfgs, sections), {"data_cfg": write_data(bench.folder, cfgs)})
-        job = Job({**cfgs, "gouda": {**save_random_source(cfgs), **dict(block)}}, bench.path)
+        job = RunConfig({**cfgs, "gouda": {**save_random_source(cfgs), **dict(block)}}, bench.path)
         return job, open_model(job, ProcessGroup())
 
     return open_config
@@ -88,7 +88,7 @@ def test_the_last_linear_layer_of_each_backbone_is_found(opened, name):
 )
 def test_a_model_that_cannot_adapt_is_refused_with_the_reason(bench, name, reason):
     torch.save({"model": {"weight": torch.ones(1)}}, bench.folder / "source.pt")
-    job = Job({**narrowed(bench.opengait, name), "gouda": {"source_checkpoint": "source.pt"}}, bench.path)
+    job = RunConfig({**narrowed(bench.opengait, name), "gouda": {"source_checkpoint": "source.pt"}}, bench.path)
     with pytest.raises(GoudaError, match=reason):
         open_model(job, ProcessGroup(), bench.opengait)
 

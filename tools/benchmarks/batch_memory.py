@@ -15,7 +15,7 @@ from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.engine.recipe import adam, learnable
 from opengait_gouda.method.losses import GoudaLoss
 from opengait_gouda.plugin.checkout import find_checkout
-from opengait_gouda.plugin.job import Job
+from opengait_gouda.plugin.run_config import RunConfig
 from opengait_gouda.plugin.standalone import open_model
 
 from .host import in_fresh_process, save_random_source
@@ -46,7 +46,7 @@ def step(name: str, whole: bool) -> dict[str, Any]:
     """Pieces pass through the model in turn, so one of them reaches the peak of all."""
     keep_freed_memory()
     cfgs, device = stock(find_checkout(), name), best_device()
-    job = Job({**cfgs, "gouda": save_random_source(cfgs)}, Path("config.yaml"))
+    job = RunConfig({**cfgs, "gouda": save_random_source(cfgs)}, Path("config.yaml"))
     encoder, size = open_model(job, ProcessGroup(device=device), precision="auto"), job.read([])
     encoder.train(freeze_batch_norm=True)
     optimizer = adam([{"params": learnable(encoder.module)}], 1e-5)

@@ -25,8 +25,8 @@ from opengait_gouda.evaluation.whole_walks import embed_whole
 from opengait_gouda.plugin.checkout import find_checkout
 from opengait_gouda.plugin.config_file import merged
 from opengait_gouda.plugin.inputs import source_sections
-from opengait_gouda.plugin.job import Job
 from opengait_gouda.plugin.outcome import frame_limit
+from opengait_gouda.plugin.run_config import RunConfig
 from opengait_gouda.plugin.standalone import inside, open_model
 
 from .host import in_fresh_process, main_py, save_random_source, stock_model
@@ -81,7 +81,7 @@ def trial(name: str, block: dict[str, Any] | None) -> dict[str, Any]:
     data_cfg = {**write_data(Path.cwd(), stock), "dataset_name": source["source_dataset"], "num_workers": 0}
     stock = merged(stock, {"data_cfg": data_cfg})
     cfgs = {**stock, "gouda": {**source, **(block or {}), "views": "views.csv", "output": "run"}}
-    job = Job(cfgs, Path("config.yaml"))
+    job = RunConfig(cfgs, Path("config.yaml"))
     encoder = open_model(job, ProcessGroup(device=best_device()))
     host = stock_model(stock, training=False, checkpoint=source["source_checkpoint"])
     found = {"difference": _difference(job, encoder, host)}
@@ -99,7 +99,7 @@ def trial(name: str, block: dict[str, Any] | None) -> dict[str, Any]:
     }
 
 
-def _difference(job: Job, encoder: Encoder, host: Any) -> float:
+def _difference(job: RunConfig, encoder: Encoder, host: Any) -> float:
     """Between our embeddings of the test set and OpenGait's, relative to their size."""
     sequences = job.sequences(train=False)
     encoder.probe(sequences[0])

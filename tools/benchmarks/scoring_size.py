@@ -43,7 +43,7 @@ def measure(data: Path) -> Iterator[dict]:
         growth = (large["Peak GB"] - small["Peak GB"]) / (LARGE - LARGE // 10)
         extrapolated = large["Peak GB"] + growth * (OUMVLP - LARGE)
         yield {
-            "Job": f"Scoring, {protocol}; extrapolated",
+            "RunConfig": f"Scoring, {protocol}; extrapolated",
             "Embeddings": f"{OUMVLP:,} x 256 x 62",
             "Peak GB": extrapolated,
         }
@@ -59,7 +59,7 @@ def _alone(work, *arguments) -> dict:
 def _row(job: str, embeddings: torch.Tensor, began: float) -> dict:
     size = " x ".join(f"{length:,}" for length in embeddings.shape)
     return {
-        "Job": job,
+        "RunConfig": job,
         "Embeddings": size,
         "Peak GB": peak_megabytes() / 1024,
         "CPU seconds": time.process_time() - began,

@@ -20,7 +20,7 @@ from opengait_gouda.evaluation.whole_walks import embed_whole
 from opengait_gouda.method.losses import GoudaLoss
 from opengait_gouda.plugin.checkout import find_checkout
 from opengait_gouda.plugin.config_file import merged
-from opengait_gouda.plugin.job import Job
+from opengait_gouda.plugin.run_config import RunConfig
 from opengait_gouda.plugin.standalone import open_model
 
 from .host import in_fresh_process, save_random_source, stock_model
@@ -50,7 +50,7 @@ def compare(name: str, data_cfg: dict[str, Any], size: dict[str, int]) -> dict[s
     sampler = {"batch_size": [2, size["clips"] // 2], "frames_num_fixed": size["clip_frames"]}
     sections = {"data_cfg": {**data_cfg, "num_workers": 0}, "trainer_cfg": {"sampler": sampler}}
     cfgs = merged(stock(find_checkout(), name), sections)
-    job = Job({**cfgs, "gouda": save_random_source(cfgs)}, Path("config.yaml"))
+    job = RunConfig({**cfgs, "gouda": save_random_source(cfgs)}, Path("config.yaml"))
 
     tested = stock_model(cfgs, training=False)
     with torch.no_grad():

@@ -23,7 +23,7 @@ from ..views.sources import SOURCES, ViewSource, default_source, needs_poses
 from .body_shape import NO_NOVEL_VIEWS, network_class
 from .checkpoints import read_weights, with_class_count
 from .config_file import locate, merged
-from .host_config import GOUDA_LOSS, whole_block  # noqa: F401
+from .host_config import whole_block
 from .inputs import Inputs
 from .samples import ViewsFromMasksBeside
 
@@ -32,7 +32,7 @@ _GREW_STAR = 2000  # The paper's GREW*: this many of GREW's training subjects ad
 _MOST_WORKERS = 256
 
 
-class Job:
+class RunConfig:
     """Each part is worked out on first use, so that `gouda check` can try them one by one.
 
     Sequences are read for the model that `encoder` was given; before that, as the bundled model takes them.

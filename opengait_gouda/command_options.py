@@ -10,7 +10,7 @@ VARIABLE = "GOUDA_REQUEST"
 
 
 @dataclass(frozen=True)
-class Request:
+class CommandOptions:
     overrides: list[str] = field(default_factory=list)  # "gouda.lr=1e-4"
     folder: str | None = None  # Where the command was typed; its relative paths start there.
     protocol: str | None = None
@@ -26,5 +26,5 @@ class Request:
         return {VARIABLE: json.dumps(asdict(self))}
 
     @staticmethod
-    def received() -> Request:
-        return Request(**json.loads(os.environ.get(VARIABLE, "{}")))
+    def received() -> CommandOptions:
+        return CommandOptions(**json.loads(os.environ.get(VARIABLE, "{}")))
