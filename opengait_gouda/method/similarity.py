@@ -11,7 +11,7 @@ from torch import Tensor
 
 def with_parts(embeddings: Tensor) -> Tensor:
     """[n, c, p]. A flat embedding [n, c] is one part."""
-    return embeddings if embeddings.ndim == 3 else embeddings[..., None]
+    return embeddings.reshape(*embeddings.shape[:2], embeddings.shape[2:].numel())
 
 
 def unit_parts(embeddings: Tensor) -> Tensor:

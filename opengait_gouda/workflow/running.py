@@ -43,11 +43,8 @@ class Runner:
     def run(self, phase: str, iteration: int | None = None) -> dict[str, Any]:
         """The summary or the scores; nothing for a config without a gouda block, which OpenGait runs as its own."""
         command = CommandOptions(self.overrides, os.getcwd())
-        run_config = (
-            resolve_config(self.config, command, self.opengait)
-            if "gouda" in read_config(self.config, command)
-            else None
-        )
+        has_block = "gouda" in read_config(self.config, command)
+        run_config = resolve_config(self.config, command, self.opengait) if has_block else None
         if not run_config or not run_config.bundled or (self.processes or 1) > 1:
             return launch(self.config, phase, command, self.opengait, self.processes, iteration)
         if phase == "test":
