@@ -16,8 +16,7 @@ def measure(data: Path) -> Iterator[dict[str, Any]]:
     for count in (5, 10):
         target = f"{SPARSE}, {count} labelled"
         trials[f"{count}, without their names"] = Trial("fast", target, settings={"labelled": []})
-        for use in ("choose", "groups", "both"):
-            trials[f"{count}, `labelled_use: {use}`"] = Trial("fast", target, settings={"labelled_use": use})
+        trials[f"{count}, handed over as `labelled`"] = Trial("fast", target)
     for name, trial in trials.items():
         result = run(trial, data, every_checkpoint=name == "None")
         yield {"People with all of their walks": name, **dict(zip(result["rank1"], mean_rank1([result]).tolist()))}
