@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..config import Settings
 from ..data.clips import Clips
+from ..errors import GoudaError
 from ..method.criterion import chance_criterion, half_retrieval, similar_neighbours
 from ..registry import Registry
 from .callbacks import Check
@@ -32,6 +33,8 @@ class Validation:
     def __init__(self, embedder: Embedder, settings: Settings) -> None:
         self.embedder, self.settings, self.target = embedder, settings, embedder.target
         train, everyone = len(self.target.train), len(self.target.stretches)
+        if everyone <= settings.neighbours + 1:
+            raise GoudaError(f"The target has only {everyone} usable sequences, too few to adapt on. Add more.")
         self.held_out = everyone - train
         added = min(train, max(0, LEAST - self.held_out))
         self.index = np.concatenate([np.arange(train, everyone), np.arange(added)])

@@ -164,3 +164,10 @@ def test_3d_convolutions_embed_as_torch_computes_them(options):
     encoder.lay_out(channels_last=True)
     with encoder.evaluating():
         torch.testing.assert_close(encoder((clips,)), conv(clips))
+
+
+def test_a_handful_of_sequences_is_refused_and_a_dozen_adapts():
+    sequences, views = in_memory()["sequences"], in_memory()["views"]
+    with pytest.raises(GoudaError, match="only 5 usable"):
+        adapt(Tiny(), sequences[:5], views[:5])
+    assert adapt(Tiny(), sequences[:12], views[:12], repeats=0.2)["finished"]

@@ -1,14 +1,18 @@
 """Against the releases themselves, from the repository's history."""
 
+import re
 import subprocess
 from importlib import import_module
 
 import pytest
 import torch
+from typer.testing import CliRunner
 
 from opengait_gouda import GoudaError, adapt
+from opengait_gouda.cli.commands import app
 from opengait_gouda.engine.run_folder import RunFolder
 from opengait_gouda.evaluation.report import write_report
+from opengait_gouda.recipes import parse_block
 from tools.releases import COMMITS, release
 
 from ..fixtures import QUICK, Tiny, in_memory, last_weights, same_weights
@@ -67,3 +71,17 @@ def test_an_unfinished_fast_run_keeps_its_files(old, tmp_path):
     with pytest.raises(GoudaError, match="cannot go on"):
         adapt(Tiny(), **in_memory(), output=tmp_path, **OLD_FAST)
     assert contents(tmp_path) == before and RunFolder(tmp_path).load_weights(0)
+
+
+@pytest.mark.parametrize("recipe", ["paper", "fast"])
+def test_every_setting_and_option_of_an_earlier_release_is_still_taken(old, recipe):
+    block = import_module(f"{old.__name__}.config").GoudaBlock(source_checkpoint="a.pt", recipe=recipe)
+    settings, _ = parse_block(block.model_dump(mode="json"))
+    assert (settings.recipe, settings.lr, settings.curriculum) == (recipe, block.lr, block.curriculum)
+    earlier = import_module(f"{old.__name__}.cli.commands").app
+    for command in earlier.registered_commands:
+        arguments = [command.callback.__name__, "--help"]
+        theirs, ours = (
+            set(re.findall(r"--[a-z]+", CliRunner().invoke(each, arguments).output)) for each in (earlier, app)
+        )
+        assert theirs and theirs <= ours
