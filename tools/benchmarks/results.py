@@ -64,5 +64,5 @@ def rewrite_docs() -> None:
 
 def _cell(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:,.1f}" if abs(value) >= 1 else f"{value:.2g}"
+        return f"{value:,.1f}" if abs(value) >= 1 or value == 0 else f"{value:.2g}"
     return f"{value:,}" if isinstance(value, int) else str(value).replace("|", "\\|")
