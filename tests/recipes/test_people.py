@@ -53,3 +53,12 @@ def test_coats_are_linked_to_their_wearers_by_whichever_parts_a_coat_leaves_alon
     changes = covered * torch.randn(200, 6, 24)
     assert (together(link_groups(parts - parts.mean(0), group, changes)) == together(person)).mean() > 0.998
     assert (together(link_groups(parts - parts.mean(0), group, 0 * changes)) == together(person)).mean() < 0.998
+
+
+def test_people_are_found_where_a_few_directions_hold_nearly_all_of_the_variance():
+    torch.manual_seed(0)
+    person = torch.arange(400) // 10
+    parts = torch.randn(40, 1, 128)[person] + 0.4 * torch.randn(400, 1, 128)
+    parts[..., :2] = 60 * torch.randn(400, 1, 2)
+    group = find_groups(parts - parts.mean(0), torch.arange(400) % 5, np.arange(400))
+    assert len(group.unique()) < 150 and (together(group) <= together(person)).mean() > 0.999

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -12,7 +14,9 @@ from ...engine.features import through
 from .neighbours import average_linkage, significant_level, similar_pairs
 from .statistics import chunks, covariance, whitener
 
-SHRINKAGE = 0.3  # Full whitening would suppress the few directions in which a few people differ.
+# Gentle whitening comes first, since more would suppress the few directions in which a few people differ. But a weak
+# model's embeddings then span so few directions that even a cosine of 1 would not beat chance.
+SHRINKAGES = 0.3, 0.02
 PER_VIEW = 2  # Neighbours in each view bin. More would join looks, and with them strangers in the same coat.
 FALSE_PAIRS = 0.25  # Most of them then fall for not being mutual nearest neighbours.
 LONE_EDGE = 0.5  # An edge in no triangle counts as half of one.
@@ -23,9 +27,12 @@ CERTAIN = 1e6  # The weight of an edge that is beyond doubt.
 
 def find_groups(parts: Tensor, bins: Tensor, origin: np.ndarray) -> Tensor:
     """A group for each row of view-centred parts [n, p, c]. Stretches of the same `origin` share theirs."""
-    rows = _whitened(parts)
-    pairs = similar_pairs(rows, significant_level(rows, rows, FALSE_PAIRS, torch.from_numpy(origin)))
-    edges = _mutual_nearest(pairs, bins.numpy())
+    for shrinkage in SHRINKAGES:
+        rows = _whitened(parts, shrinkage)
+        level = significant_level(rows, rows, FALSE_PAIRS, torch.from_numpy(origin))
+        if math.isfinite(level):
+            break
+    edges = _mutual_nearest(similar_pairs(rows, level), bins.numpy())
     # A wrong match seldom shares neighbours with both of its ends.
     joined = edges.sign()
     weights = edges.multiply(joined @ joined) + LONE_EDGE * edges
@@ -34,11 +41,11 @@ def find_groups(parts: Tensor, bins: Tensor, origin: np.ndarray) -> Tensor:
     return average_linkage(weights + CERTAIN * _consecutive(origin), DENSITY)
 
 
-def _whitened(parts: Tensor) -> Tensor:
+def _whitened(parts: Tensor, shrinkage: float) -> Tensor:
     """Unit rows. A large target keeps only each part's widest directions."""
     count, part_count, _ = parts.shape
     affordable = max(1, int(SEARCH / count**2 / part_count))
-    matrices = whitener(covariance(parts), SHRINKAGE)[..., -affordable:]
+    matrices = whitener(covariance(parts), shrinkage)[..., -affordable:]
     rows = [F.normalize(through(parts[some], matrices), dim=2).flatten(1) for some in chunks(count)]
     return torch.cat(rows).div_(part_count**0.5)
 
