@@ -34,9 +34,9 @@ TRAITS = {**SHAPE, **LOOK, **GAIT}
 _MEAN, _SPREAD = np.array(list(TRAITS.values())).T
 
 # Angles over one cycle, from heel strike: (percent of the cycle, degrees).
-_THIGH = (0, 10, 20, 30, 40, 50, 55, 60, 70, 80, 90), (22, 19, 10, 0, -9, -16, -16, -10, 7, 20, 24)
-_KNEE = (0, 10, 15, 20, 30, 40, 50, 60, 68, 73, 80, 90, 97), (4, 15, 17, 15, 9, 6, 14, 37, 58, 62, 53, 21, 3)
-_SOLE = (0, 8, 30, 40, 50, 60, 66, 75, 85, 95), (20, 0, 0, -5, -20, -58, -68, -42, -3, 22)
+THIGH = (0, 10, 20, 30, 40, 50, 55, 60, 70, 80, 90), (22, 19, 10, 0, -9, -16, -16, -10, 7, 20, 24)
+KNEE = (0, 10, 15, 20, 30, 40, 50, 60, 68, 73, 80, 90, 97), (4, 15, 17, 15, 9, 6, 14, 37, 58, 62, 53, 21, 3)
+SOLE = (0, 8, 30, 40, 50, 60, 66, 75, 85, 95), (20, 0, 0, -5, -20, -58, -68, -42, -3, 22)
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def pose(person: np.ndarray, times: np.ndarray, outfit: str, rng: np.random.Gene
     soles = []
     for side, swing, cycle in ((1, p.left_swing, phase), (-1, p.right_swing, phase + 0.5)):
         thigh, knee_angle, sole = (
-            np.interp(cycle * 100, at, angles, period=100) for at, angles in (_THIGH, _KNEE, _SOLE)
+            np.interp(cycle * 100, at, angles, period=100) for at, angles in (THIGH, KNEE, SOLE)
         )
         thigh = thigh * p.stride + p.thigh_bias
         reach = np.cos(2 * np.pi * cycle)

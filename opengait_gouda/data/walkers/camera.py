@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -32,16 +33,20 @@ class Camera:
 
 def film(body: Body, yaw: np.ndarray, camera: Camera, rng: np.random.Generator) -> np.ndarray:
     """Aligned uint8 silhouettes [t, 64, 44] of a body that heads toward `yaw` [t]."""
-    if camera.shadow:
-        ground = body.ends[:, :1] * [1, 0, 1] + rng.normal(0, camera.shadow / 2, (2, 3)) * [1, 0, 1]
-        radii = np.full((1, 2, 3), [camera.shadow / 2, 0.012, camera.shadow / 2])
-        body = Body(np.concatenate([body.ends, ground], axis=1), np.concatenate([body.radii, radii]))
-    masks = _segment(_draw(camera.pixels, *_project(body, yaw, camera)), camera, rng)
+    masks = segment(draw(camera.pixels, *project(with_shadow(body, camera, rng), yaw, camera)), camera, rng)
     frames = align(masks[:, : round(masks.shape[1] * (1 - camera.cut))])
     return np.ascontiguousarray(to_width(frames, WIDTH))
 
 
-def _project(body: Body, yaw: np.ndarray, camera: Camera) -> tuple[np.ndarray, ...]:
+def with_shadow(body: Body, camera: Camera, rng: np.random.Generator) -> Body:
+    if not camera.shadow:
+        return body
+    ground = body.ends[:, :1] * [1, 0, 1] + rng.normal(0, camera.shadow / 2, (2, 3)) * [1, 0, 1]
+    radii = np.full((1, 2, 3), [camera.shadow / 2, 0.012, camera.shadow / 2])
+    return Body(np.concatenate([body.ends, ground], axis=1), np.concatenate([body.radii, radii]))
+
+
+def project(body: Body, yaw: np.ndarray, camera: Camera) -> tuple[np.ndarray, ...]:
     """Centres (x, y) and half-axes (a, b) of every limb's end ellipses, each [t, limb, 2], y downward."""
     sin, cos = np.sin(np.radians(yaw))[:, None, None], np.cos(np.radians(yaw))[:, None, None]
     down, level = np.sin(np.radians(camera.pitch)), np.cos(np.radians(camera.pitch))
@@ -59,7 +64,7 @@ def _project(body: Body, yaw: np.ndarray, camera: Camera) -> tuple[np.ndarray, .
     return tuple((v / height).astype(np.float32) for v in (x, y - top, a, b))
 
 
-def _draw(pixels: int, x: np.ndarray, y: np.ndarray, a: np.ndarray, b: np.ndarray) -> torch.Tensor:
+def draw(pixels: int, x: np.ndarray, y: np.ndarray, a: np.ndarray, b: np.ndarray) -> torch.Tensor:
     """Masks [t, h, w]. A limb is convex, so it covers one span of each row."""
     margin, width = 4, int(0.85 * pixels)
     rows = ((np.arange(pixels + 2 * margin) - margin + 0.5) / pixels).astype(np.float32)
@@ -79,22 +84,23 @@ def _draw(pixels: int, x: np.ndarray, y: np.ndarray, a: np.ndarray, b: np.ndarra
     return steps.cumsum(2).clamp_(max=1)
 
 
-def _segment(masks: torch.Tensor, camera: Camera, rng: np.random.Generator) -> np.ndarray:
+def segment(masks: torch.Tensor, camera: Camera, rng: np.random.Generator) -> np.ndarray:
     count, height, width = masks.shape
 
     def field(rows: int, columns: int, frames: int = count) -> torch.Tensor:
         coarse = torch.from_numpy(rng.standard_normal((frames, rows, columns), np.float32))
-        return _smoother(height, rows, 1) @ coarse @ _smoother(width, columns, 1).T * 1.5
+        return smoother(height, rows, 1) @ coarse @ smoother(width, columns, 1).T * 1.5
 
     spread = 0.6 + camera.blur
-    soft = _smoother(height, height, spread) @ masks @ _smoother(width, width, spread).T
+    soft = smoother(height, height, spread) @ masks @ smoother(width, width, spread).T
     soft += camera.noise * (field(24, 16) + field(8, 6, 1) / 2).clamp_(-2.5, 2.5) * (soft > 0.05)
     if camera.holes:
         soft -= (0.8 * field(20, 10, 1) + 0.6 * field(20, 10) > 2.6 - 1.4 * camera.holes).float()
     return (soft > camera.threshold).numpy() * np.uint8(255)
 
 
-def _smoother(size: int, source: int, spread: float) -> torch.Tensor:
+@cache
+def smoother(size: int, source: int, spread: float) -> torch.Tensor:
     """A [size, source] matrix that resamples with a triangular kernel `spread` samples wide."""
     offset = torch.linspace(0, source - 1, size)[:, None] - torch.arange(source)
     return F.normalize((spread - offset.abs()).clamp_(min=0), p=1, dim=1)
