@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -195,6 +196,25 @@ def test_when_one_rank_fails_all_end_with_one_message(bench):
     output = bench.main(ranks=2, before=fail_on_the_second_rank_while_the_first_hangs, fails=True)
     assert output.count("RuntimeError: CUDA out of memory") == output.count("Traceback") == 1
     assert bench.codes == [1, 1]
+
+
+def kill_the_second_rank_while_the_first_hangs():
+    from opengait_gouda.engine.run import Adaptation
+    from opengait_gouda.plugin.compat import shutdown
+
+    def stepped(self):
+        shutdown.SILENT_POLLS, shutdown.WAIT_SECONDS = 3, 1
+        if os.environ["RANK"] == "1":
+            os.kill(os.getpid(), signal.SIGKILL)
+        time.sleep(3600)
+
+    Adaptation.stepped = stepped
+
+
+def test_a_rank_that_is_killed_outright_is_missed(bench):
+    bench.config(block=SHORT)
+    output = bench.main(ranks=2, before=kill_the_second_rank_while_the_first_hangs, fails=True)
+    assert output.count("rank 1 has stopped answering") == 1 and bench.codes == [1, -signal.SIGKILL]
 
 
 def test_without_a_block_training_is_opengaits_own(bench):

@@ -21,6 +21,8 @@ from ...errors import GoudaError, Stopped
 
 POLL_SECONDS = 0.5  # Rare enough to cost the ranks' store nothing.
 WAIT_SECONDS = 5  # For the other ranks to hear of a failure, or for this one to end on its own.
+# A rank that is killed, or whose machine is lost, reports nothing. The others must end within a minute.
+SILENT_POLLS = 80
 
 
 class _Failures:
@@ -31,7 +33,25 @@ class _Failures:
         store = dist.TCPStore(host, port, is_master=False, timeout=timedelta(seconds=WAIT_SECONDS))
         # torchrun keeps one store over restarts.
         self.store = dist.PrefixStore(f"gouda-{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store)
-        self.ranks = dist.get_world_size()
+        self.rank, self.ranks = dist.get_rank(), dist.get_world_size()
+        self.neighbour = (self.rank + 1) % self.ranks
+        self._last_beat, self._silent_polls = 0, 0
+
+    def neighbour_is_lost(self) -> bool:
+        """Give this rank's heartbeat, and listen for the next rank's.
+
+        Silence is counted in polls and not in seconds, so that a job which is suspended as a whole can go on.
+        """
+        self.store.add(f"beat {self.rank}", 1)
+        beat = self.store.add(f"beat {self.neighbour}", 0)
+        self._silent_polls = self._silent_polls + 1 if beat == self._last_beat else 0
+        self._last_beat = beat
+        return self._silent_polls > SILENT_POLLS and not self.store.add(f"finished {self.neighbour}", 0)
+
+    def finish(self) -> None:
+        """This rank's silence now means nothing."""
+        with suppress(RuntimeError):  # The store may have ended with the first rank.
+            self.store.add(f"finished {self.rank}", 1)
 
     def report(self, exit_code: int) -> bool:
         """Whether this rank is the first to fail."""
@@ -106,6 +126,9 @@ def _watch(failures: _Failures, finished: threading.Event) -> None:
             if (exit_code := failures.exit_code()) is not None:
                 _ending.acquire()
                 _exit(failures, exit_code)
+            if failures.neighbour_is_lost():
+                _fail(f"gouda: rank {failures.neighbour} has stopped answering. The same command resumes the run.", 1)
+        failures.finish()
     except RuntimeError:  # The store has gone, which it also does when the first rank finishes before this one.
         if not finished.wait(WAIT_SECONDS) and _ending.acquire():
             print("gouda: the first rank has gone. The same command resumes the run.", file=sys.__stderr__, flush=True)
