@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from .errors import GoudaError
 
@@ -21,13 +24,19 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def write_atomic(path: Path, content: bytes | str) -> None:
-    """Replace the file in one step, so that a crash or a full disk leaves the old one whole."""
+    with atomic_file(path) as stream:
+        stream.write(content.encode(errors="replace") if isinstance(content, str) else content)
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """What is written replaces the file in one step, so that a crash or a full disk leaves the old one whole."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as stream:
-                stream.write(content.encode(errors="replace") if isinstance(content, str) else content)
+                yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
             partial.replace(path)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 from itertools import count
 from pathlib import Path
@@ -13,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from ..data.pickles import read_checkpoint
 from ..errors import GoudaError, some
-from ..files import MB, read_bytes, write_atomic
+from ..files import MB, atomic_file, read_bytes, write_atomic
 from .migrations import FORMAT, migrate_evidence, migrate_identity, migrate_state, migrate_summary
 from .weights import Weights
 
@@ -149,9 +148,11 @@ class RunFolder:
         return aside
 
     def save(self, name: str, content: dict[str, Any]) -> None:
-        buffer = io.BytesIO()
-        torch.save({**content, "format": FORMAT}, buffer)
-        write_atomic(self.path / name, buffer.getvalue())
+        with atomic_file(self.path / name) as stream:
+            try:
+                torch.save({**content, "format": FORMAT}, stream)
+            except RuntimeError as error:  # After a full disk, torch fails again as it closes its archive.
+                raise (error.__context__ or error) from None
 
     def load(self, name: str) -> dict[str, Any]:
         return self._current(read_checkpoint(self.path / name), name)

@@ -5,21 +5,39 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor, nn
 
+from ..files import MB
+
 Weights = dict[str, Tensor]
+
+LARGE = (
+    64 * MB
+)  # More than a convolution's weights. A classifier of 20,000 people, which never changes here, is 1.3 GB.
+_large_copies: WeakValueDictionary[str, Tensor] = WeakValueDictionary()
 
 
 def copy_weights(module: nn.Module) -> Weights:
-    """On the CPU and in the plain layout, as a checkpoint holds them."""
-    plain = torch.contiguous_format
-    return {name: value.to("cpu", memory_format=plain, copy=True) for name, value in module.state_dict().items()}
+    """On the CPU and in the plain layout, as a checkpoint holds them. Copies share large tensors, so only read them."""
+    return {name: _copy(name, value) for name, value in module.state_dict().items()}
+
+
+def _copy(name: str, value: Tensor) -> Tensor:
+    earlier = _large_copies.get(name)
+    if earlier is not None and earlier.dtype == value.dtype and torch.equal(earlier, value.cpu()):
+        return earlier
+    copy = value.to("cpu", memory_format=torch.contiguous_format, copy=True)
+    if copy.nbytes >= LARGE:
+        _large_copies[name] = copy
+    return copy
 
 
 def checksum(weights: Weights) -> str:
-    return digest(value.cpu().double().numpy().tobytes() for value in weights.values())
+    pieces = (piece for value in weights.values() for piece in value.flatten().split(MB))
+    return digest(piece.cpu().double().numpy().tobytes() for piece in pieces)
 
 
 def digest(pieces: Iterable[bytes]) -> str:

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from ..errors import GoudaError
+from ..files import atomic_file
 
 
 @dataclass(frozen=True)
@@ -30,22 +31,13 @@ class Embedded:
 @contextmanager
 def npz_writer(path: Path) -> Iterator[Callable[[str, Any], None]]:
     """A function that adds an array. None is copied or kept, and the file appears only once it is whole."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with zipfile.ZipFile(partial, "w") as archive:
+    with atomic_file(path) as file, zipfile.ZipFile(file, "w") as archive:
 
-            def add(name: str, values: Any) -> None:
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                    np.save(stream, np.asarray(values), allow_pickle=False)
+        def add(name: str, values: Any) -> None:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                np.save(stream, np.asarray(values), allow_pickle=False)
 
-            yield add
-        partial.replace(path)
-    except OSError as error:
-        raise GoudaError(f"Cannot write {path}: {error.strerror}.") from error
-    finally:
-        if partial.is_file():
-            partial.unlink()
+        yield add
 
 
 def write_embeddings(path: Path, walks: Embedded) -> None:

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import resource
 import shutil
 import signal
 import sys
@@ -9,6 +10,7 @@ import pytest
 import torch
 
 from opengait_gouda import GoudaError, adapt, driver
+from opengait_gouda.engine import weights
 from opengait_gouda.engine.run_folder import RunFolder
 from opengait_gouda.errors import Stopped
 from opengait_gouda.recipes.paper import PaperRecipe
@@ -88,6 +90,29 @@ def test_a_signal_saves_the_step_and_exits(tmp_path, number):
     assert first == 0 and saved in (2, 3)  # The model also runs once to be measured.
     adapt(Tiny(), **in_memory(), output=tmp_path / "run", **settings)
     assert same_weights(last_weights(tmp_path / "run"), last_weights(tmp_path / "calm"))
+
+
+def test_a_disk_that_fills_in_the_middle_of_a_checkpoint(tmp_path):
+    folder, limits = RunFolder(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    folder.save_model(0, {"weight": torch.ones(3)})
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**24, limits[1]))
+    try:
+        with pytest.raises(GoudaError, match="File too large"):
+            folder.save_model(0, {"weight": torch.zeros(2**23)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert folder.load_weights(0)["weight"].tolist() == [1, 1, 1]
+
+
+def test_copies_share_a_large_tensor_until_it_changes(monkeypatch):
+    monkeypatch.setattr(weights, "LARGE", 100)
+    layer = torch.nn.Linear(10, 10)
+    first, second = weights.copy_weights(layer), weights.copy_weights(layer)
+    layer.weight.data[3, 3] += 1
+    assert first["weight"] is second["weight"] and first["bias"] is not second["bias"]
+    assert (
+        torch.equal(weights.copy_weights(layer)["weight"], layer.weight) and first["weight"][3, 3] < layer.weight[3, 3]
+    )
 
 
 def test_a_full_disk_damages_nothing(tmp_path, monkeypatch):

@@ -49,6 +49,12 @@ def measure(data: Path) -> Iterator[dict[str, Any]]:
         gaitset["gouda"] = in_fresh_process(save_random_source, gaitset, str(folder / "source.pt"))
         yield from _compared("GaitSet, paper, two steps of 16 clips", gaitset, FEW_STEPS, folder / "gaitset")
 
+        gaitgl = stock(find_checkout(), "gaitgl/gaitgl_GREW.yaml")
+        gaitgl["gouda"] = in_fresh_process(save_random_source, gaitgl, str(folder / "source.pt"))
+        gaitgl["data_cfg"] = gaitset["data_cfg"]
+        steps = {**FEW_STEPS, "repeats": 0.5, "clip_frames": 30}
+        yield from _compared("GaitGL from GREW, paper, a step of 16 clips", gaitgl, steps, folder / "gaitgl")
+
 
 def _compared(case: str, cfgs: dict[str, Any], block: dict[str, Any], run: Path) -> Iterator[dict[str, Any]]:
     config = run.with_suffix(".yaml")
