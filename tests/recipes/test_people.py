@@ -5,10 +5,11 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from opengait_gouda.recipes.people import neighbours
+from opengait_gouda.recipes.people.discriminant import SHRINKAGE, _discriminants
 from opengait_gouda.recipes.people.groups import find_groups
 from opengait_gouda.recipes.people.looks import link_groups
 from opengait_gouda.recipes.people.neighbours import average_linkage, significant_level, similar_pairs
@@ -62,3 +63,14 @@ def test_people_are_found_where_a_few_directions_hold_nearly_all_of_the_variance
     parts[..., :2] = 60 * torch.randn(400, 1, 2)
     group = find_groups(parts - parts.mean(0), torch.arange(400) % 5, np.arange(400))
     assert len(group.unique()) < 150 and (together(group) <= together(person)).mean() > 0.999
+
+
+@given(st.integers(0, 10**6), st.integers(1, 20))
+def test_the_discriminants_are_scipys_whatever_the_rank_of_the_signal(seed, rank):
+    generator = torch.Generator().manual_seed(seed)
+    people, walks = (torch.randn(1, count, 16, generator=generator) for count in (rank, 60))
+    signal, noise = people.mT @ people, walks.mT @ walks
+    ratios, directions = _discriminants(signal, noise, rank + 2)
+    shrunk = noise[0] + SHRINKAGE * noise[0].diag().mean() * torch.eye(16)
+    np.testing.assert_allclose(ratios[0], linalg.eigh(signal[0], shrunk)[0][-rank - 2 :], atol=1e-3)
+    torch.testing.assert_close(signal[0] @ directions[0], shrunk @ directions[0] * ratios, atol=1e-2, rtol=1e-2)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...engine.features import Features
 from ...method.angles import view_bins
-from .statistics import chunks, class_means, covariance, isotropic, renumbered, scatter, whitener, without_loners
+from .statistics import chunks, class_means, covariance, isotropic, renumbered, scatter, without_loners
 
 SHRINKAGE = 0.005  # Only to keep directions of mere rounding out. The prior does the regularising.
 OCCLUSION_WEIGHT = 0.04  # More gains on coats, but costs where people wear none.
@@ -38,8 +38,8 @@ class Discriminant:
         part_gaps = self.mean - self._pooled(self.mean)
         view_gaps = (self.view_means - self.mean) * view_shares.sqrt()[:, None, None]
         self.between_views = self._pooled(scatter([view_gaps, part_gaps[None]]))
-        total = scatter(self._centred(some) for some in chunks(count))
-        self.total = self._pooled(total) / max(1, count - len(view_sizes))
+        self.scatter = self._pooled(scatter(self._centred(some) for some in chunks(count)))
+        self.total = self.scatter / max(1, count - len(view_sizes))
         painted = features.occluded.float() - features.inputs[features.occluded_index].float()
         self.by_painting = self._pooled(covariance(painted))
         self.prior_within, self.prior_between = _implied_by(source, self.total)
@@ -56,13 +56,13 @@ class Discriminant:
         within = torch.lerp(within, self.prior_within, width / (width + pairs))
         source_weight = SOURCE_WEIGHT + SOURCE_SEQUENCES * len(sizes) / max(1.0, float(sizes.sum()))
 
-        whitening = whitener(within + self.between_views + OCCLUSION_WEIGHT * self.by_painting, SHRINKAGE)
-        signal = whitening.mT @ (between + source_weight * self.prior_between) @ whitening
-        ratios, directions = torch.linalg.eigh(signal)
+        noise = within + self.between_views + OCCLUSION_WEIGHT * self.by_painting
         outputs = self.source.shape[2]
+        rank = len(sizes) * int(self.sharing.bincount().max()) + outputs
+        ratios, directions = _discriminants(between + source_weight * self.prior_between, noise, rank)
         ratios = ratios[:, None, -outputs:].clamp(min=0)
         reliability = ratios / (ratios + NOISE_RATIO)
-        weight = whitening @ directions[..., -outputs:] * reliability.sqrt()
+        weight = directions[..., -outputs:] * reliability.sqrt()
 
         if trained is None:
             weight = self._turned_to(self.source, weight)
@@ -81,12 +81,10 @@ class Discriminant:
             means.index_add_(0, person[some][known[some]], self._centred(some)[known[some]])
         means /= sizes[:, None, None]
 
-        def residuals(some: slice) -> Tensor:
-            return self._centred(some)[known[some]] - means[person[some][known[some]]]
-
-        within = scatter(map(residuals, chunks(len(person)))) / max(1.0, float((sizes - 1).sum()))
-        between = scatter([means * sizes.sqrt()[:, None, None]]) / len(person)
-        return self._pooled(within), self._pooled(between), sizes
+        between = self._pooled(scatter([means * sizes.sqrt()[:, None, None]]))
+        of_nobody = self._pooled(scatter(self._centred(some)[~known[some]] for some in chunks(len(person))))
+        within = (self.scatter - between - of_nobody) / max(1.0, float((sizes - 1).sum()))
+        return within, between / len(person), sizes
 
     def _turned_to(self, reference: Tensor, weight: Tensor) -> Tensor:
         """The rotation of the weights whose outputs are nearest the reference's. It changes no cosine."""
@@ -109,7 +107,25 @@ class Discriminant:
         return self.inputs[some].float() - self.view_means[self.bins[some]]
 
     def _pooled(self, of_parts: Tensor) -> Tensor:
+        if len(self.sharing.unique()) == len(self.sharing):
+            return of_parts
         return class_means(of_parts, self.sharing)[0][self.sharing]
+
+
+def _discriminants(signal: Tensor, noise: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    """Ratios of signal to noise, rising, and their directions, each with a noise of one.
+
+    A few people span few directions. Searching only that span, of at most `rank`, is exact and many times faster.
+    """
+    width = signal.shape[-1]
+    root = torch.linalg.cholesky(noise + SHRINKAGE * isotropic(noise))
+    span = torch.eye(width)
+    if rank < width:
+        mixtures = signal @ torch.randn(width, rank, generator=torch.Generator().manual_seed(0))
+        span = torch.linalg.qr(torch.linalg.solve_triangular(root, mixtures, upper=False)).Q
+    whitening = torch.linalg.solve_triangular(root.mT, span, upper=True)
+    ratios, directions = torch.linalg.eigh(whitening.mT @ signal @ whitening)
+    return ratios, whitening @ directions
 
 
 def _implied_by(source: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
