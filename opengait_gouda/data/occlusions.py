@@ -11,8 +11,8 @@ from scipy.ndimage import maximum_filter1d
 SHOULDERS = 0.16
 HEMS = 0.5, 0.7  # From a jacket that ends at the hips to a coat that ends at the knees.
 PADDINGS = 1 / 64, 2 / 64  # On each side: about 3 and 5 cm.
-# A bag is an ellipse between the chest and the thigh: its centre across and down, and its two half-axes.
-SMALLEST_BAG, LARGEST_BAG = (-0.13, 0.3, 0.04, 0.06), (0.13, 0.58, 0.09, 0.12)
+# A bag is an ellipse between the chest and the knee: its centre across and down, and its two half-axes.
+SMALLEST_BAG, LARGEST_BAG = (-0.15, 0.35, 0.05, 0.07), (0.15, 0.62, 0.11, 0.13)
 
 
 @dataclass(frozen=True)

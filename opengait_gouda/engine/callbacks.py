@@ -88,19 +88,22 @@ class SCCheckpoint:
 class ScoreCheckpoint(SCCheckpoint):
     """Chooses by one validation score: the latest checkpoint within `tolerance` of the highest.
 
-    None is chosen that scores below the source.
+    None is chosen that scores below the source. A `preferred` iteration is chosen whenever it is within the tolerance.
     """
 
-    def __init__(self, score: str, k: int = 5, similar_view: float = 10, tolerance: float = 0.0) -> None:
+    def __init__(
+        self, score: str, k: int = 5, similar_view: float = 10, tolerance: float = 0.0, preferred: int | None = None
+    ) -> None:
         super().__init__(k, similar_view)
-        self.score, self.tolerance = score, tolerance
+        self.score, self.tolerance, self.preferred = score, tolerance, preferred
 
     @property
     def best(self) -> Check:
         eligible = list(filter(self.eligible, self.checks))
         scores = [check.scores[self.score] for check in eligible]
         least = max(scores[0], max(scores) - self.tolerance)
-        return [check for check, score in zip(eligible, scores) if score >= least][-1]
+        tied = [check for check, score in zip(eligible, scores) if score >= least]
+        return next((check for check in tied if check.iteration == self.preferred), tied[-1])
 
     def _would_have_to(self, source: Check) -> str:
         return f"reaches its {self.score} score of {source.scores[self.score]:.3f}"

@@ -14,6 +14,7 @@ from torch import Tensor
 from ..config import Count, Curriculum, Number, Settings
 from ..data.occlusions import draw_occlusions
 from ..engine.batches import load_clips
+from ..engine.callbacks import ScoreCheckpoint
 from ..engine.embedder import Embedder
 from ..engine.recipe import BatchPlan, Mined, adam, learnable
 from .contrast import centre_entropy, part_contrast, view_bias
@@ -23,12 +24,13 @@ from .people.sampler import CLIPS_OF_A_PERSON, PeopleSampler
 from .people.statistics import class_means
 from .step_size import rates_for
 
-COATS, BAGS = 0.3, 0.2  # The share of clips on which each is painted.
+COATS, BAGS = 0.3, 0.4  # The share of clips on which each is painted.
 TEMPERATURE = 0.1  # The usual one for contrast between unit vectors.
 WARM_UP = 30  # Steps, until Adam knows the gradients' size.
 TURN = 1.5  # The size of a step; see step_size.py. From 1 to 3 makes little difference.
 LARGE = 1500  # A model can learn fewer sequences by heart, so they get smaller steps, in proportion.
 SMALL = 400  # A target of fewer sequences takes as many steps as one of this size, to get past the warm-up.
+FIRST_SOLVE = 1  # Its iteration.
 
 
 class FastSettings(Settings):
@@ -100,6 +102,12 @@ class FastRecipe(InstantRecipe):
     def learning_rates(self, stage: int, mined: Mined, step: int) -> Sequence[float]:
         schedule = min(1, (step + 1) / WARM_UP) * (1 - step / self.steps(stage, mined))
         return (schedule * mined["rates"]).tolist()
+
+    def callback(self) -> ScoreCheckpoint:
+        """A small target can be learnt by heart, with too few held out to show it. Training must clearly win."""
+        callback = super().callback()
+        callback.preferred = FIRST_SOLVE if len(self.train) < LARGE else None
+        return callback
 
     def cost(self) -> tuple[int, int, int]:
         return self.stages, sum(self.steps(stage, {}) for stage in range(self.stages)), self._batch_clips

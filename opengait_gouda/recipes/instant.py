@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from torch import Tensor
 
-from ..engine.callbacks import SCCheckpoint, ScoreCheckpoint
+from ..engine.callbacks import ScoreCheckpoint
 from ..engine.recipe import Mined, Recipe
 from ..engine.target import Stretches
 from ..engine.validation import CLEAR_LOSS
@@ -47,7 +47,7 @@ class InstantRecipe(Recipe):
     def refit(self, stage: int, mined: Mined) -> bool:
         return self._write(self._discriminant(self.earlier[0], len(self.target.stretches)), stage, mined)
 
-    def callback(self) -> SCCheckpoint:
+    def callback(self) -> ScoreCheckpoint:
         """The source defined the people, which flatters the checkpoints near it. So only a clear loss counts."""
         return ScoreCheckpoint("people", self.settings.neighbours, self.settings.similar_view, tolerance=CLEAR_LOSS)
 

@@ -38,4 +38,6 @@ def test_a_score_can_choose_instead():
     checkpoints = [(BY_VIEW, {"mine": value}) for value in (0.5, 0.9, 0.7)]
     assert shown(ScoreCheckpoint("mine"), *checkpoints).best.iteration == 1
     assert shown(ScoreCheckpoint("mine", tolerance=0.3), *checkpoints).best.iteration == 2
+    assert shown(ScoreCheckpoint("mine", tolerance=0.3, preferred=1), *checkpoints).best.iteration == 1
+    assert shown(ScoreCheckpoint("mine", preferred=2), *checkpoints).best.iteration == 1
     assert shown(ScoreCheckpoint("mine", tolerance=0.3), *checkpoints[1:]).best.iteration == 0
