@@ -1,9 +1,17 @@
-"""A compact gait model that treats a sequence as a set of frames."""
+"""The compact gait model, which treats a sequence as a set of frames."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor, nn
+
+
+def pool_frames(maps: Tensor, clips: int) -> Tensor:
+    """Feature maps [clips * t, c, h, w] to [clips, 2 * c, h, w]: their root mean square over time, and their mean."""
+    maps = maps.permute(0, 2, 3, 1).unflatten(0, (clips, -1))
+    # Not the usual maximum, which one badly cut frame can take over: it scores worse the longer the sequence.
+    root_mean_square = (maps.square().mean(1) + 1e-3).sqrt()
+    return torch.cat([root_mean_square, maps.mean(1)], dim=-1).permute(0, 3, 1, 2)
 
 
 class SetNetwork(nn.Module):
@@ -31,9 +39,6 @@ class SetNetwork(nn.Module):
         self.per_strip = nn.Parameter(torch.randn(16, 5 * 64, 48) * 0.05)
 
     def forward(self, clips: Tensor) -> Tensor:
-        maps = self.per_frame(clips.flatten(0, 1)[:, None]).permute(0, 2, 3, 1).unflatten(0, clips.shape[:2])
-        # Not the usual maximum, which one badly cut frame can take over: it scores worse the longer the sequence.
-        root_mean_square = (maps.square().mean(1) + 1e-3).sqrt()
-        pooled = torch.cat([root_mean_square, maps.mean(1)], dim=-1).permute(0, 3, 1, 2)  # [n, 64, 16, 11]
+        pooled = pool_frames(self.per_frame(clips.flatten(0, 1)[:, None]), len(clips))  # [n, 64, 16, 11]
         strips = self.per_set(pooled).permute(2, 0, 3, 1).flatten(2)  # [16, n, 5 * 64]
         return ((strips - 0.4) @ self.per_strip).permute(1, 2, 0)

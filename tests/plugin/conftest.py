@@ -26,7 +26,7 @@ STOCK = {
     "GaitGL": "gaitgl/gaitgl.yaml",
     "GaitBase": "gaitbase/gaitbase_da_casiab.yaml",
     "DeepGaitV2": "deepgaitv2/DeepGaitV2_casiab.yaml",
-    "bundled": "gaitset/gaitset.yaml",
+    "compact": "gaitset/gaitset.yaml",
 }
 
 
@@ -84,14 +84,14 @@ class Bench:
     folder: Path
     target: dict
 
-    def config(self, model="bundled", block=QUICK, **sections):
+    def config(self, model="compact", block=QUICK, **sections):
         """OpenGait's stock config with narrowed layers and our data, and then a block appended as text."""
         cfgs = yaml.safe_load((self.opengait / "configs" / STOCK[model]).read_text())
         cfgs = merged({**cfgs, "model_cfg": NARROW[model]}, {"data_cfg": self.target, "trainer_cfg": {"log_iter": 2}})
         text = yaml.safe_dump(merged(cfgs, sections))
         if block is not None:
             source = weights_path(SetNetwork)
-            if model != "bundled":
+            if model != "compact":
                 source = random_checkpoint(self.folder / "source.pt", NARROW[model])
             text += yaml.safe_dump({"gouda": {"source_checkpoint": str(source), "output": str(self.run), **block}})
         self.path.write_text(text)

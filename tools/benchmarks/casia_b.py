@@ -1,4 +1,4 @@
-"""Accuracy against time on CASIA-B, from the bundled model."""
+"""Accuracy against time on CASIA-B, from the compact bundled model."""
 
 from __future__ import annotations
 
@@ -24,12 +24,23 @@ METHODS = {
 }
 
 
+def row(name: str, trials: list[Trial], data: Path) -> dict[str, Any]:
+    results = [run(trial, data) for trial in trials]
+    seconds = round(np.mean([result["seconds"] for result in results]))
+    return {
+        "Method": name,
+        **dict(zip(results[0]["rank1"], mean_rank1(results).tolist())),
+        "CPU seconds": seconds or "",
+    }
+
+
+def centred_row(source: str, data: Path) -> dict[str, Any]:
+    centred = rank1(source_model(source, data), targets.load(data, "CASIA-B"), centred=True)
+    return {"Method": "Per-view centring, which needs the test set's views", **centred}
+
+
 def measure(data: Path) -> Iterator[dict[str, Any]]:
     for name, trials in METHODS.items():
-        results = [run(trial, data, every_checkpoint=trial.method == "fast" and not trial.labels) for trial in trials]
-        seconds = round(np.mean([result["seconds"] for result in results]))
-        conditions = dict(zip(results[0]["rank1"], mean_rank1(results).tolist()))
-        yield {"Method": name, **conditions, "CPU seconds": seconds or "", "Runs": len(trials)}
+        yield {**row(name, trials, data), "Runs": len(trials)}
         if trials[0].method == "direct":
-            centred = rank1(source_model("bundled", data), targets.load(data, "CASIA-B"), centred=True)
-            yield {"Method": "Per-view centring, which needs the test set's views", **centred, "Runs": 1}
+            yield {**centred_row("compact", data), "Runs": 1}

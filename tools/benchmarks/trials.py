@@ -19,6 +19,7 @@ from opengait_gouda.compute.devices import best_device
 from opengait_gouda.engine.run_folder import RunFolder
 from opengait_gouda.models.bundled import pretrained
 from opengait_gouda.models.set_network import SetNetwork
+from opengait_gouda.models.wide_network import WideNetwork
 
 from ..releases import release
 from ..training import sources
@@ -36,7 +37,7 @@ SHORT_CLIPS = {"clip_frames": 8, "frame_step": 3, "embed_frames": 16}
 class Trial:
     method: str  # A recipe's name; "direct"; "peer"; or "0.2.0" for that release's fast recipe.
     target: str = "CASIA-B"
-    source: str = "bundled"
+    source: str = "compact"
     seed: int = 0  # It also picks the split, where a target has several.
     settings: dict[str, Any] = field(default_factory=dict)
     labels: bool = False  # Hand over the true identities. Such a trial is a ceiling, not a method.
@@ -109,8 +110,10 @@ def source_model(name: str, data: Path) -> nn.Module:
     if name == "strong":
         labelled = targets.load(data, "labelled source").train
         return sources.strong(labelled.frames, labelled.subjects)
-    if name.startswith("bundled"):
-        model = pretrained(SetNetwork) if name == "bundled" else sources.rescaled(float(name.partition(" x")[2]))
+    if name == "wide":
+        return pretrained(WideNetwork).to(best_device())
+    if name.startswith("compact"):
+        model = pretrained(SetNetwork) if name == "compact" else sources.rescaled(float(name.partition(" x")[2]))
         return model.to(best_device())
     return sources.backbone(name)
 

@@ -1,4 +1,4 @@
-"""Rebuild the bundled gait model from generated walkers: python -m tools.training.set_network"""
+"""Rebuild the compact gait model from generated walkers: python -m tools.training.set_network"""
 
 import torch
 import typer

@@ -32,7 +32,7 @@ def _head(channels: int, parts: int = 16) -> dict[str, int]:
 
 
 NARROW: dict[str, dict[str, Any]] = {
-    "bundled": {"model": "GoudaSetNetwork"},
+    "compact": {"model": "GoudaSetNetwork"},
     "GaitSet": {"model": "GaitSet", "in_channels": [1, 8, 16, 32], "SeparateFCs": _head(32, 32), "bin_num": [16]},
     "GaitPart": {
         "model": "GaitPart",
@@ -85,7 +85,7 @@ class StoredTimes(nn.Module):
 
 
 def checkpoint(name: str) -> Path:
-    return weights_path(SetNetwork) if name == "bundled" else CACHE / f"{name}.pt"
+    return weights_path(SetNetwork) if name == "compact" else CACHE / f"{name}.pt"
 
 
 def backbone(name: str) -> Backbone:
@@ -106,7 +106,7 @@ def backbone(name: str) -> Backbone:
 
 
 def rescaled(factor: float) -> SetNetwork:
-    """The bundled model, with every weight stored `factor` times as large, and the same cosines."""
+    """The compact model, with every weight stored `factor` times as large, and the same cosines."""
     model = pretrained(SetNetwork)
     model.per_strip.data *= factor
     for layer in [*model.per_frame, *model.per_set]:
@@ -116,7 +116,7 @@ def rescaled(factor: float) -> SetNetwork:
 
 
 def strong(frames: list[np.ndarray], subjects: np.ndarray) -> SetNetwork:
-    """The bundled model, trained further on real labels. Its weights must stay in the cache."""
+    """The compact model, trained further on real labels. Its weights must stay in the cache."""
     model, clips, rng = pretrained(SetNetwork).to(best_device()), Clips(8, 3), np.random.default_rng(0)
     people = [np.flatnonzero(subjects == person) for person in np.unique(subjects)]
 

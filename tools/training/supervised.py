@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from opengait_gouda.data.walkers.scenes import source_walks
 from opengait_gouda.models.bundled import weights_path
+from opengait_gouda.models.wide_network import mirrored
 from opengait_gouda.progress import track
 from opengait_gouda.recipes.contrast import part_contrast
 
@@ -30,20 +31,15 @@ def cached(name: str, make: Callable[[], np.ndarray]) -> Tensor:
     return torch.from_numpy(np.load(path, mmap_mode="c"))
 
 
-def mirrored(clips: Tensor) -> Tensor:
-    """Alignment puts the body's middle just right of the frame's, so a mirror image is shifted back."""
-    return clips.flip(-1).roll(1, -1)
-
-
 def fit(
     model: nn.Module,
     loss: Callable[[], Tensor],
     steps: int,
     lr: float = 4e-3,
     optimizer: torch.optim.Optimizer | None = None,
+    schedule: torch.optim.lr_scheduler.LRScheduler | None = None,
 ) -> None:
-    """With AdamW over one cycle, or with the given optimizer at its own rate."""
-    schedule = None
+    """With AdamW over one cycle, or with the given optimizer and schedule."""
     if optimizer is None:
         optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, lr, total_steps=steps, pct_start=0.1)
@@ -56,18 +52,28 @@ def fit(
             schedule.step()
 
 
-def generated_people(people: int, mirror: float = 0.0) -> Callable[[], Tensor]:
-    """Draws uint8 clips [people, CLIPS_OF_A_PERSON, t, h, w]. Mirroring some covers the other half of the circle."""
+def some_clips(source: Tensor, people: int) -> Tensor:
+    """From [everyone, walks, ...] to [people, CLIPS_OF_A_PERSON, ...], at random."""
+    who = torch.randperm(len(source))[:people, None]
+    return source[who, torch.rand(people, source.shape[1]).argsort(1)[:, :CLIPS_OF_A_PERSON]]
+
+
+def simple_walkers() -> Tensor:
+    """uint8 [PEOPLE, WALKS, FRAMES, 64, 44]"""
 
     def generate() -> np.ndarray:
         walks = track(source_walks(PEOPLE, WALKS, FRAMES, 0), "Generating", PEOPLE * WALKS)
         return np.stack([walk.frames for walk in walks])
 
-    source = cached("source", generate).unflatten(0, (PEOPLE, WALKS))
+    return cached("source", generate).unflatten(0, (PEOPLE, WALKS))
+
+
+def generated_people(people: int, mirror: float = 0.0) -> Callable[[], Tensor]:
+    """Draws uint8 clips [people, CLIPS_OF_A_PERSON, t, h, w]. Mirroring some covers the other half of the circle."""
+    source = simple_walkers()
 
     def draw() -> Tensor:
-        who = torch.randperm(PEOPLE)[:people, None]
-        clips = source[who, torch.rand(people, WALKS).argsort(1)[:, :CLIPS_OF_A_PERSON]]
+        clips = some_clips(source, people)
         flip = torch.rand(clips.shape[:2]) < mirror
         clips[flip] = mirrored(clips[flip])
         return clips

@@ -97,9 +97,7 @@ def pose(person: np.ndarray, times: np.ndarray, outfit: str, rng: np.random.Gene
 
     soles = []
     for side, swing, cycle in ((1, p.left_swing, phase), (-1, p.right_swing, phase + 0.5)):
-        thigh, knee_angle, sole = (
-            np.interp(cycle * 100, at, angles, period=100) for at, angles in (THIGH, KNEE, SOLE)
-        )
+        thigh, knee_angle, sole = (np.interp(cycle * 100, at, angles, period=100) for at, angles in (THIGH, KNEE, SOLE))
         thigh = thigh * p.stride + p.thigh_bias
         reach = np.cos(2 * np.pi * cycle)
         hip = pelvis + point(side * 0.5 * p.hips * p.girth, 0, 0.012 * reach)

@@ -1,0 +1,60 @@
+"""Rebuild the default gait model from generated walkers: python -m tools.training.wide_network"""
+
+import torch
+import torch.nn.functional as F
+import typer
+from torch import Tensor
+
+from opengait_gouda.compute.devices import best_device, keep_freed_memory
+from opengait_gouda.models.wide_network import FacingLeft, WideNetwork
+
+from .crowd.sets import Crowd
+from .muon import Muon
+from .supervised import bundle, fit, identity_loss, some_clips
+
+TRAINING = Crowd(people=12_000, walks=5, frames=8, seed=0)
+BATCH_PEOPLE = 20
+LR, WEIGHT_DECAY = 3e-3, 0.1
+WARM_UP, COOL_DOWN = 0.01, 0.7  # Shares of the steps, over which the rate rises from zero and falls to it.
+FACING_STEPS, FACING_BATCH = 2000, 48
+
+
+def train_facing(facing: FacingLeft, crowd: Crowd) -> None:
+    device = next(facing.parameters()).device
+    clips = crowd.clips().flatten(0, 1)
+    sines = torch.from_numpy(crowd.views()).float().flatten().deg2rad().sin()
+
+    def loss() -> Tensor:
+        some = torch.randint(len(clips), (FACING_BATCH,))
+        return F.smooth_l1_loss(facing.sine(clips[some].to(device) / 255), sines[some].to(device), beta=0.1)
+
+    fit(facing.requires_grad_(True), loss, FACING_STEPS)
+    facing.requires_grad_(False).zero_grad()
+
+
+def trained(crowd: Crowd, steps: int) -> WideNetwork:
+    model, clips = WideNetwork(), crowd.clips()
+    for layer in model.per_frame[::2]:  # No BatchNorm follows these, so they must keep the signal's size.
+        torch.nn.init.kaiming_normal_(layer.weight)
+        torch.nn.init.zeros_(layer.bias)
+    model.to(best_device(), memory_format=torch.channels_last)
+    train_facing(model.facing_left, crowd)
+
+    def rate(step: int) -> float:
+        return min((step + 1) / steps / WARM_UP, 1, (1 - step / steps) / COOL_DOWN)
+
+    optimizer = Muon(model, LR, WEIGHT_DECAY)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, rate)
+    loss = identity_loss(model, lambda: some_clips(clips, BATCH_PEOPLE))
+    fit(model, loss, steps, optimizer=optimizer, schedule=schedule)
+    return model.eval()
+
+
+def main(steps: int = 9000, seed: int = 0) -> None:
+    keep_freed_memory()
+    torch.manual_seed(seed)
+    bundle(trained(TRAINING, steps))
+
+
+if __name__ == "__main__":
+    typer.run(main)
