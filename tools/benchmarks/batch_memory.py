@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,9 @@ WHOLE_ON_A_CPU = "GaitSet"  # The others would take from minutes to hours there.
 
 def measure(data: Path) -> Iterator[dict[str, Any]]:
     for model, name in CONFIGS.items():
+        if model.startswith("FoundationGait") and not find_spec("lightly"):
+            print(f"{model} is passed over: it needs the package lightly.")
+            continue
         yield {"Model": model, **in_fresh_process(step, name, torch.cuda.is_available() or model == WHOLE_ON_A_CPU)}
 
 

@@ -6,13 +6,20 @@ import typer
 from torch import Tensor
 
 from opengait_gouda.compute.devices import best_device, keep_freed_memory
+from opengait_gouda.compute.ranks import ProcessGroup
+from opengait_gouda.engine.encoder import Encoder
+from opengait_gouda.engine.features import Features
+from opengait_gouda.engine.last_layer import find_last_layer
 from opengait_gouda.models.wide_network import FacingLeft, WideNetwork
+from opengait_gouda.progress import track
+from opengait_gouda.recipes.people.discriminant import Discriminant
 
 from .crowd.sets import Crowd
 from .muon import Muon
 from .supervised import bundle, fit, identity_loss, some_clips
 
 TRAINING = Crowd(people=12_000, walks=5, frames=8, seed=0)
+SOLVING = Crowd(people=2_000, walks=6, frames=16, seed=1)  # Others, in clips that are more like whole walks.
 BATCH_PEOPLE = 20
 LR, WEIGHT_DECAY = 3e-3, 0.1
 WARM_UP, COOL_DOWN = 0.01, 0.7  # Shares of the steps, over which the rate rises from zero and falls to it.
@@ -50,10 +57,26 @@ def trained(crowd: Crowd, steps: int) -> WideNetwork:
     return model.eval()
 
 
+@torch.no_grad()
+def solve_last_layer(model: WideNetwork, crowd: Crowd) -> None:
+    """As the instant recipe does, but with true identities. The solved layer serves real people better."""
+    clips = crowd.clips().flatten(0, 1)
+    encoder = Encoder(model.eval(), ProcessGroup(device=best_device()))
+    layer = find_last_layer(encoder, clips[0].numpy())
+    batches = track(clips.split(crowd.walks), "Embedding", crowd.people)
+    inputs = torch.cat([layer.read(encoder, (batch,), len(batch)).cpu() for batch in batches])
+    unpainted = Features(inputs, inputs[:1], torch.tensor([0]), layer)  # These people bring their own coats and bags.
+    views = torch.from_numpy(crowd.views() % 360).flatten()
+    person = torch.arange(crowd.people).repeat_interleave(crowd.walks)
+    layer.write(Discriminant(unpainted, views, len(inputs), layer.weight()).solve(person))
+
+
 def main(steps: int = 9000, seed: int = 0) -> None:
     keep_freed_memory()
     torch.manual_seed(seed)
-    bundle(trained(TRAINING, steps))
+    model = trained(TRAINING, steps)
+    solve_last_layer(model, SOLVING)
+    bundle(model)
 
 
 if __name__ == "__main__":

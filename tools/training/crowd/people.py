@@ -1,6 +1,7 @@
 """What stays the same from one walk to the next: a body, a way of walking, and usually the clothes.
 
 Lengths are in metres and angles in degrees. Each table gives a mean and a standard deviation over people.
+The means of the plain look follow the average of CASIA-B's training subjects; docs/bundled.md says how.
 """
 
 from __future__ import annotations
