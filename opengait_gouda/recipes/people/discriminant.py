@@ -6,12 +6,14 @@ With no match at all, the solution is the source's layer less the directions in 
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
 from ...engine.features import Features
 from ...method.angles import view_bins
-from .statistics import chunks, class_means, covariance, isotropic, renumbered, scatter, without_loners
+from .statistics import chunks, class_means, covariance, mean_variance, renumbered, scatter, shrunk, without_loners
 
 SHRINKAGE = 0.005  # Only to keep directions of mere rounding out. The prior does the regularising.
 OCCLUSION_WEIGHT = 0.04  # More gains on coats, but costs where people wear none.
@@ -96,12 +98,16 @@ class Discriminant:
         return (self.total @ weight * weight).sum((1, 2)).clamp(min=0).sqrt()
 
     def _without_mean(self, weight: Tensor) -> Tensor:
-        """Centre the output. OpenGait's layers have no bias, so the input's steadiest direction stands in for one."""
-        mean, offset = self._pooled(self.mean)[..., None], self._pooled(self.offset)[:, None]
-        spread = self.total + self.between_views
-        steady = torch.linalg.solve(spread + SHRINKAGE * isotropic(spread), mean)
-        constant = steady / (1 + mean.mT @ steady)  # By least squares, input @ constant is 1.
-        return weight - constant @ (mean.mT @ weight + offset)
+        """Centre the output."""
+        mean, offset = self._pooled(self.mean)[:, None], self._pooled(self.offset)[:, None]
+        return weight - self._constant @ (mean @ weight + offset)
+
+    @cached_property
+    def _constant(self) -> Tensor:
+        """OpenGait's layers have no bias, so the input's steadiest direction stands in for one."""
+        mean = self._pooled(self.mean)[..., None]
+        steady = torch.cholesky_solve(mean, torch.linalg.cholesky(shrunk(self.total + self.between_views, SHRINKAGE)))
+        return steady / (1 + mean.mT @ steady)  # By least squares, the input times this is 1.
 
     def _centred(self, some: slice) -> Tensor:
         return self.inputs[some].float() - self.view_means[self.bins[some]]
@@ -118,7 +124,7 @@ def _discriminants(signal: Tensor, noise: Tensor, rank: int) -> tuple[Tensor, Te
     A few people span few directions. Searching only that span, of at most `rank`, is exact and many times faster.
     """
     width = signal.shape[-1]
-    root = torch.linalg.cholesky(noise + SHRINKAGE * isotropic(noise))
+    root = torch.linalg.cholesky(shrunk(noise, SHRINKAGE))
     span = torch.eye(width)
     if rank < width:
         mixtures = signal @ torch.randn(width, rank, generator=torch.Generator().manual_seed(0))
@@ -133,12 +139,13 @@ def _implied_by(source: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
 
     People differ only in what that layer passes on, and one person varies equally in all of its outputs.
     """
-    total = (total + PRIOR_SHRINKAGE * isotropic(total)) / (1 + PRIOR_SHRINKAGE)
+    total = shrunk(total, PRIOR_SHRINKAGE).div_(1 + PRIOR_SHRINKAGE)
     passed = total @ source
     outputs = source.mT @ passed
     explaining = passed @ torch.linalg.pinv(outputs, hermitian=True)  # The input that an output stands for.
     between = explaining @ passed.mT
-    return total - between + PRIOR_WITHIN * explaining @ isotropic(outputs) @ explaining.mT, between
+    within_outputs = PRIOR_WITHIN * mean_variance(outputs)[:, None, None]
+    return total - between + (within_outputs * explaining) @ explaining.mT, between
 
 
 def _ratio(wanted: Tensor, present: Tensor) -> Tensor:

@@ -47,7 +47,11 @@ def class_means(rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
 def scatter(pieces: Iterable[Tensor]) -> Tensor:
     """The sum of the outer products of rows [n, p, c], as [p, c, c]."""
     by_part = (piece.transpose(0, 1).contiguous() for piece in pieces)
-    return sum((parts.mT @ parts for parts in by_part), torch.zeros(()))
+    first = next(by_part)
+    total = first.mT @ first
+    for parts in by_part:
+        total.baddbmm_(parts.mT, parts)
+    return total
 
 
 def covariance(rows: Tensor) -> Tensor:
@@ -55,16 +59,22 @@ def covariance(rows: Tensor) -> Tensor:
     return scatter(sampled(rows).split(ROWS)) / max(1, len(sampled(rows)))
 
 
-def isotropic(covariances: Tensor) -> Tensor:
-    """The same total variance, spread evenly over all directions. It is never zero, so it can be inverted."""
-    variance = covariances.diagonal(dim1=-2, dim2=-1).mean(-1).clamp(min=TINY)
-    return torch.eye(covariances.shape[-1]) * variance[..., None, None]
+def mean_variance(covariances: Tensor) -> Tensor:
+    """Over all directions. It is never zero."""
+    return covariances.diagonal(dim1=-2, dim2=-1).mean(-1).clamp(min=TINY)
+
+
+def shrunk(covariances: Tensor, shrinkage: float) -> Tensor:
+    """With that share of the mean variance added in every direction, so that they can be inverted."""
+    result = covariances.clone()
+    result.diagonal(dim1=-2, dim2=-1).add_(shrinkage * mean_variance(covariances)[..., None])
+    return result
 
 
 def whitener(covariances: Tensor, shrinkage: float) -> Tensor:
     """Matrices that give every direction the same variance, with the widest direction last.
 
-    `shrinkage` adds that share of the mean variance to each, so that directions of mere noise are not blown up.
+    `shrinkage` keeps directions of mere noise from being blown up.
     """
-    variances, directions = torch.linalg.eigh(covariances + shrinkage * isotropic(covariances))
+    variances, directions = torch.linalg.eigh(shrunk(covariances, shrinkage))
     return directions * variances.clamp(min=TINY).rsqrt()[..., None, :]
