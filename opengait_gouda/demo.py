@@ -20,7 +20,7 @@ from .evaluation.labelled_set import AdaptedOn, Origin, labelled_set
 from .evaluation.report import result_of
 from .evaluation.scoring import Scoring, score_run
 from .models.bundled import pretrained
-from .models.set_network import SetNetwork
+from .models.wide_network import WideNetwork
 from .progress import track
 from .recipes import parse_settings
 from .views.sources import ViewSource, default_source
@@ -57,7 +57,7 @@ def demo(
     group = ProcessGroup(device=best_device())
     test_views = source if source.name == "folders" else ViewSource("silhouettes")
     labelled = labelled_set(test, group, Origin(data, dataset if data else "OUMVLP", test_views, chosen), AdaptedOn())
-    model = pretrained(SetNetwork).to(group.device)
+    model = pretrained(WideNetwork).to(group.device)
     original = copy_weights(model)
     adapt(model, train, source, output=folder.path, log=log, recipe=defaults.recipe, seed=seed, **settings)
     encoder = Encoder(model, group)

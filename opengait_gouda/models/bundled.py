@@ -8,7 +8,14 @@ from typing import TypeVar
 from safetensors.torch import load_file
 from torch import nn
 
+from .set_network import SetNetwork
+from .wide_network import WideNetwork
+
 M = TypeVar("M", bound=nn.Module)
+
+# The gait models, by their names in OpenGait's `model_cfg`.
+GAIT_NETWORKS: dict[str, type[nn.Module]] = {"GoudaWideNetwork": WideNetwork, "GoudaSetNetwork": SetNetwork}
+DEFAULT = "GoudaWideNetwork"
 
 
 def weights_path(network: type[nn.Module]) -> Path:

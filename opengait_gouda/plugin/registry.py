@@ -16,22 +16,25 @@ from modeling.base_model import BaseModel
 from ..command_options import CommandOptions
 from ..method.losses import GoudaLoss
 from ..method.sampler import GoudaSampler
-from ..models.set_network import SetNetwork
+from ..models.bundled import GAIT_NETWORKS
 from .checkout import refuse_old_release
 from .config_file import BLOCKS, merged, read_config
 
 
-class GoudaSetNetwork(BaseModel):
-    """The bundled model, with the same names for its weights as outside OpenGait."""
+class BundledModel(BaseModel):
+    """A bundled model, with the same names for its weights as outside OpenGait."""
+
+    network: Any
 
     def build_network(self, model_cfg: dict[str, Any]) -> None:
-        network = SetNetwork()
-        self.per_frame, self.per_set, self.per_strip = network.per_frame, network.per_set, network.per_strip
+        network = self.network()
+        for name, member in [*network.named_children(), *network.named_parameters(recurse=False)]:
+            setattr(self, name, member)
 
     def forward(self, inputs: Any) -> dict[str, Any]:
         (clips,), labels, _, _, lengths = inputs
         batches = [clips] if lengths is None else clips.split(lengths[0].tolist(), dim=1)
-        embeddings = torch.cat([SetNetwork.forward(self, batch) for batch in batches]).contiguous()
+        embeddings = torch.cat([self.network.forward(self, batch) for batch in batches]).contiguous()
         return {
             "training_feat": {"triplet": {"embeddings": embeddings, "labels": labels}},
             "visual_summary": {},
@@ -40,7 +43,8 @@ class GoudaSetNetwork(BaseModel):
 
 
 def register(models: ModuleType) -> None:
-    vars(models)["GoudaSetNetwork"] = GoudaSetNetwork
+    for name, network in GAIT_NETWORKS.items():
+        setattr(models, name, type(name, (BundledModel,), {"network": network}))
     losses.GoudaLoss = GoudaLoss
     data.sampler.GoudaSampler = GoudaSampler
     stock_loader = utils.config_loader

@@ -18,6 +18,7 @@ from ..engine.encoder import Encoder
 from ..engine.migrations import FORMAT
 from ..engine.run_folder import RunFolder
 from ..errors import GoudaError, some
+from ..models.bundled import GAIT_NETWORKS
 from ..recipes import RECIPES, parse_block
 from ..views.sources import SOURCES, ViewSource, default_source, needs_poses
 from .body_shape import NO_NOVEL_VIEWS, network_class
@@ -27,7 +28,6 @@ from .host_config import whole_block
 from .inputs import Inputs
 from .samples import ViewsFromMasksBeside
 
-BUNDLED = "GoudaSetNetwork"
 _GREW_STAR = 2000  # The paper's GREW*: this many of GREW's training subjects adapt, and as many are scored.
 _MOST_WORKERS = 256
 
@@ -51,7 +51,7 @@ class RunConfig:
         self.data = cfgs["data_cfg"]
         self.dataset: str = self.data["dataset_name"]
         self.model: str = cfgs["model_cfg"]["model"]
-        self.bundled = self.model == BUNDLED and "body_shape" not in cfgs
+        self.bundled = self.model in GAIT_NETWORKS and "body_shape" not in cfgs
         self.inputs: Inputs | None = None
 
     @cached_property

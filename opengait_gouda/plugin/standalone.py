@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from ..compute.ranks import ProcessGroup
 from ..engine.encoder import Encoder
-from ..models.set_network import SetNetwork
+from ..models.bundled import GAIT_NETWORKS
 from .checkout import find_checkout, import_opengait
 from .checkpoints import load_strictly
 from .network import bare_network, inference_forward, renamed
@@ -24,10 +24,10 @@ from .run_config import RunConfig
 def open_model(
     run_config: RunConfig, group: ProcessGroup, opengait: Path | None = None, precision: str = "float32"
 ) -> Encoder:
-    """The source model in evaluation mode, on the group's device. The bundled one needs no OpenGait."""
+    """The source model in evaluation mode, on the group's device. The bundled ones need no OpenGait."""
     weights = run_config.source_weights
     if run_config.bundled:
-        model: nn.Module = SetNetwork()
+        model = GAIT_NETWORKS[run_config.model]()
         encoder = Encoder(model.eval().to(group.device), group, precision=precision, workers=run_config.workers)
     else:
         import_opengait(checkout := find_checkout(opengait))
@@ -47,7 +47,7 @@ def as_module(encoder: Encoder) -> nn.Module:
     """The model, now called with its input tensors alone. Its weights keep their names."""
     model = encoder.module
     encoder.lay_out(channels_last=False)
-    if isinstance(model, SetNetwork):
+    if type(model) in GAIT_NETWORKS.values():
         return model
     kind: Any = type(model)
 

@@ -17,8 +17,7 @@ from ..engine.run_folder import BEST, IDENTITY, RunFolder
 from ..errors import GoudaError
 from ..evaluation.labelled_set import AdaptedOn
 from ..files import write_atomic
-from ..models.bundled import weights_path
-from ..models.set_network import SetNetwork
+from ..models.bundled import DEFAULT, GAIT_NETWORKS, weights_path
 from ..views.sources import SOURCES
 from .checkout import NoCheckout, find_checkout
 from .checkpoints import read_weights
@@ -29,11 +28,11 @@ from .standalone import inside
 CONFIG, PARTITION, ADAPTED_BEFORE = "run-config.yaml", "run-partition.json", "adapted-before.json"
 
 
-def bundled_config() -> dict[str, Any]:
+def bundled_config(model: str = DEFAULT) -> dict[str, Any]:
     return {
         "data_cfg": {"dataset_name": "", "dataset_root": ""},
-        "model_cfg": {"model": "GoudaSetNetwork"},
-        "gouda": {"source_checkpoint": str(weights_path(SetNetwork))},
+        "model_cfg": {"model": model},
+        "gouda": {"source_checkpoint": str(weights_path(GAIT_NETWORKS[model]))},
     }
 
 
@@ -125,14 +124,15 @@ def _stored(folder: RunFolder) -> dict[str, Any]:
 
 
 def _of_bundled_model(folder: RunFolder) -> dict[str, Any]:
-    """Runs of `adapt` and of earlier releases have no config, but the bundled model is known by its layers."""
+    """Runs of `adapt` and of earlier releases have no config, but a bundled model is known by its layers."""
     weights = read_weights(folder.path / BEST)
-    if weights.keys() != SetNetwork().state_dict().keys():
-        raise GoudaError(
-            f"{folder.path} does not hold its config. Give the one that made it, with --config. "
-            'If adapt() made it, load the "model" of its best.pt into your own module, and call embed() on that.'
-        )
-    return bundled_config()
+    for name, network in GAIT_NETWORKS.items():
+        if weights.keys() == network().state_dict().keys():
+            return bundled_config(name)
+    raise GoudaError(
+        f"{folder.path} does not hold its config. Give the one that made it, with --config. "
+        'If adapt() made it, load the "model" of its best.pt into your own module, and call embed() on that.'
+    )
 
 
 def _resolved(run_config: RunConfig) -> dict[str, Any]:

@@ -8,10 +8,12 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from opengait_gouda import GoudaError, adapt
+from opengait_gouda import GoudaError, adapt, embed, load_model
 from opengait_gouda.cli.commands import app
 from opengait_gouda.engine.run_folder import RunFolder
 from opengait_gouda.evaluation.report import write_report
+from opengait_gouda.models.bundled import pretrained, weights_path
+from opengait_gouda.models.set_network import SetNetwork
 from opengait_gouda.recipes import parse_block
 from tools.releases import COMMITS, release
 
@@ -63,6 +65,18 @@ def test_a_finished_run_opens_unchanged(old, tmp_path, settings):
     assert same_weights(model.state_dict(), torch.load(tmp_path / "best.pt")["model"])
     assert theirs["selected_iteration"] in folder.kept() and folder.adapted_on()
     assert "GOUDA" in write_report(folder).read_text()
+
+
+def test_a_run_of_the_earlier_bundled_model_gives_the_same_embeddings(old, tmp_path):
+    network = import_module(f"{old.__name__}.models.set_network").SetNetwork
+    bundled = import_module(f"{old.__name__}.models.bundled")
+    theirs, frames = bundled.pretrained(network), in_memory()["sequences"][0]
+    assert bundled.weights_path(network).name == weights_path(SetNetwork).name  # Their configs name it.
+    assert same_weights(theirs.state_dict(), pretrained(SetNetwork).state_dict())
+    old.adapt(theirs, **in_memory(), output=tmp_path, **SETTINGS)
+    with torch.no_grad():
+        expected = theirs.eval()(torch.from_numpy(frames)[None] / 255)
+    torch.testing.assert_close(embed(load_model(tmp_path), [frames])[1], expected, atol=1e-4, rtol=1e-4)
 
 
 def test_an_unfinished_fast_run_keeps_its_files(old, tmp_path):

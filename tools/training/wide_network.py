@@ -1,5 +1,6 @@
 """Rebuild the default gait model from generated walkers: python -m tools.training.wide_network"""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 import typer
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from opengait_gouda.compute.devices import best_device, keep_freed_memory
 from opengait_gouda.compute.ranks import ProcessGroup
+from opengait_gouda.data.occlusions import draw_occlusions
 from opengait_gouda.engine.encoder import Encoder
 from opengait_gouda.engine.features import Features
 from opengait_gouda.engine.last_layer import find_last_layer
@@ -24,6 +26,8 @@ BATCH_PEOPLE = 20
 LR, WEIGHT_DECAY = 3e-3, 0.1
 WARM_UP, COOL_DOWN = 0.01, 0.7  # Shares of the steps, over which the rate rises from zero and falls to it.
 FACING_STEPS, FACING_BATCH = 2000, 48
+PAINTED = 1500  # Clips that the solve also sees under a painted coat: more than a strip has inputs.
+PAINTING_WEIGHT = 7.5  # Times an adaptation's, which has real coats to learn from. More gains nothing on those.
 
 
 def train_facing(facing: FacingLeft, crowd: Crowd) -> None:
@@ -63,12 +67,18 @@ def solve_last_layer(model: WideNetwork, crowd: Crowd) -> None:
     clips = crowd.clips().flatten(0, 1)
     encoder = Encoder(model.eval(), ProcessGroup(device=best_device()))
     layer = find_last_layer(encoder, clips[0].numpy())
-    batches = track(clips.split(crowd.walks), "Embedding", crowd.people)
-    inputs = torch.cat([layer.read(encoder, (batch,), len(batch)).cpu() for batch in batches])
-    unpainted = Features(inputs, inputs[:1], torch.tensor([0]), layer)  # These people bring their own coats and bags.
+
+    def read(some: Tensor) -> Tensor:
+        batches = track(some.split(crowd.walks), "Embedding", len(some) // crowd.walks)
+        return torch.cat([layer.read(encoder, (batch,), len(batch)).cpu() for batch in batches])
+
+    coats = draw_occlusions(np.random.default_rng(0), PAINTED, coats=1, bags=0)
+    painted = torch.from_numpy(np.stack([coat.painted(clip.numpy()) for coat, clip in zip(coats, clips)]))
+    features = Features(read(clips), read(painted), torch.arange(PAINTED), layer)
     views = torch.from_numpy(crowd.views() % 360).flatten()
-    person = torch.arange(crowd.people).repeat_interleave(crowd.walks)
-    layer.write(Discriminant(unpainted, views, len(inputs), layer.weight()).solve(person))
+    discriminant = Discriminant(features, views, len(clips), layer.weight())
+    discriminant.by_painting *= PAINTING_WEIGHT
+    layer.write(discriminant.solve(torch.arange(crowd.people).repeat_interleave(crowd.walks)))
 
 
 def main(steps: int = 9000, seed: int = 0) -> None:
