@@ -52,7 +52,7 @@ def demo(
     settings = {**defaults.small_model, **({} if data else defaults.generated_walkers)}
     if settings:
         changed = ", ".join(f"{key} {value:g}" for key, value in settings.items())
-        log(f"The {defaults.recipe} recipe, with settings that suit a small model: {changed}.")
+        log(f"The {defaults.recipe} recipe, with settings that suit the demo: {changed}.")
 
     group = ProcessGroup(device=best_device())
     test_views = source if source.name == "folders" else ViewSource("silhouettes")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Optional
+from typing import Any, ClassVar, Optional
 
 import numpy as np
 import torch
@@ -34,6 +34,8 @@ FIRST_SOLVE = 1  # Its iteration.
 
 
 class FastSettings(Settings):
+    generated_walkers: ClassVar = {"repeats": 3}  # The first solve has nearly all of the gain there.
+
     curriculum: Curriculum = Field(
         (100,), description="For each stage of training, the percent of people kept, largest first."
     )
