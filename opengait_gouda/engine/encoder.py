@@ -16,7 +16,7 @@ from ..compute.ranks import ProcessGroup
 from ..data.clips import Clips
 from ..errors import GoudaError
 from .memory import PeakBytes, activation_budget, count_pieces, in_pieces, learning_norms, saved_for_backward
-from .weights import copy_weights, modes_kept, set_training
+from .weights import copy_weights, idle_weights, modes_kept, set_training
 
 Inputs = tuple[Tensor, ...]
 PROBE = Clips(8)  # Long enough for a temporal convolution, and short enough to cost nothing.
@@ -96,6 +96,9 @@ class Encoder:
                 self._embed(*inputs)
             self._bytes_to_embed = measured.peak / PROBE.frames
         return self._bytes_to_embed
+
+    def idle_weights(self, sequence: Any) -> dict[str, nn.Parameter]:
+        return idle_weights(self.module, lambda: self._embed(*self.collate([PROBE.take(sequence, 0)])))
 
     def probe(self, sequence: Any) -> Tensor:
         """Embed two clips of a sequence, and switch to channels-last convolutions if the model works with them."""

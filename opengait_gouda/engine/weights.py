@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from weakref import WeakValueDictionary
 
@@ -14,9 +14,8 @@ from ..files import MB
 
 Weights = dict[str, Tensor]
 
-LARGE = (
-    64 * MB
-)  # More than a convolution's weights. A classifier of 20,000 people, which never changes here, is 1.3 GB.
+# More than a convolution's weights. A classifier of 20,000 people, which never changes here, is 1.3 GB.
+LARGE = 64 * MB
 _large_copies: WeakValueDictionary[str, Tensor] = WeakValueDictionary()
 
 
@@ -33,6 +32,18 @@ def _copy(name: str, value: Tensor) -> Tensor:
     if copy.nbytes >= LARGE:
         _large_copies[name] = copy
     return copy
+
+
+def idle_weights(module: nn.Module, embed: Callable[[], Tensor]) -> dict[str, nn.Parameter]:
+    """The large parameters that get no gradient from an embedding, such as a classifier's."""
+    large = {name: weight for name, weight in module.named_parameters() if weight.nbytes >= LARGE}
+    free = {name: weight for name, weight in large.items() if weight.requires_grad}
+    if not free:
+        return large
+    with modes_kept(module), torch.enable_grad():
+        module.eval()
+        gradients = dict(zip(free, torch.autograd.grad(embed().sum(), list(free.values()), allow_unused=True)))
+    return {name: weight for name, weight in large.items() if gradients.get(name) is None}
 
 
 def checksum(weights: Weights) -> str:

@@ -29,8 +29,8 @@ REPORT_BYTES = 120 * MB  # matplotlib, and the report's figures.
 CUDA_BYTES = 500 * MB  # CUDA's context and kernels, on the device. A usual figure, which we have not measured.
 WEIGHT_COPIES = 4  # On the host: the source, the best so far, and a state that is being written.
 ADAM_COPIES = 4  # On the device: the weights, their gradients, and two moments.
-STATISTICS = 12  # Matrices [width, width] of each part that solving a last layer holds at once.
-DECOMPOSITIONS = 9  # Of such a matrix, in a stage that solves.
+STATISTICS = 18  # Matrices [width, width] of each part that solving a last layer holds at once.
+DECOMPOSITIONS = 3  # Eigendecompositions of such a matrix that take as long as a stage's solves.
 TIMED_CLIPS = {"cpu": 2, "cuda": 32}
 
 
@@ -40,6 +40,7 @@ class Footprint:
 
     resident: int  # Bytes of this process with the model loaded.
     weights: int
+    idle: int  # Of those, the bytes that never change, and so have one copy and no gradient.
     frame: float  # Bytes of a frame as it is read.
     to_embed: float  # Bytes of feature maps for each frame.
     to_learn: float
@@ -80,6 +81,7 @@ def measure(encoder: Encoder, sequence: object) -> Footprint:
     return Footprint(
         resident,
         weights=sum(value.numel() * value.element_size() for value in encoder.module.state_dict().values()),
+        idle=sum(weight.nbytes for weight in encoder.idle_weights(sequence).values()),
         frame=sum(array.nbytes for array in arrays) / PROBE.frames,
         to_embed=encoder.bytes_to_embed(sequence),
         to_learn=to_learn,
@@ -133,8 +135,9 @@ def run_memory(recipe: Recipe, model: Footprint, ranks: int) -> Memory:
     else:
         mining = features + statistics + searched
     frames = min(CACHE_BYTES, everyone.length.sum() * model.frame)
-    each_rank = model.resident + WEIGHT_COPIES * model.weights + frames
-    on_device = (ADAM_COPIES if steps else 1) * model.weights + maps
+    changing = model.weights - model.idle
+    each_rank = model.resident + model.idle + WEIGHT_COPIES * changing + frames
+    on_device = model.idle + (ADAM_COPIES if steps else 1) * changing + maps
     if encoder.group.device.type == "cuda":
         return Memory(ranks * each_rank + mining + REPORT_BYTES, CUDA_BYTES + max(on_device, searched))
     # Mining and learning take turns, and each reuses what the other has freed.

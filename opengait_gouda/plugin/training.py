@@ -55,6 +55,8 @@ class Training(Model):
         )
         store_config(run_config, encoder.group)
         self.optimizer = self.run.optimizer
+        # DDP would hold a gradient of zeros for each, and send it between the ranks in every step.
+        self._ddp_params_and_buffers_to_ignore = list(encoder.idle_weights(self.run.embedder.example))
 
         losses = self.loss_aggregator.losses
         if not _is_equation_4(self.run.recipe):

@@ -28,15 +28,15 @@ def rates_for(
         with torch.enable_grad():
             before = encoder(inputs)
             gradients = torch.autograd.grad(loss(before), weights, allow_unused=True)
-    originals = [weight.detach().clone() for weight in weights]
+    trials = [trial for trial in zip(weights, gradients, proportions) if trial[1] is not None]
+    originals = [weight.detach().clone() for weight, _, _ in trials]
     with encoder.evaluating():
-        for weight, gradient, proportion in zip(weights, gradients, proportions):
-            if gradient is not None:
-                weight.sub_(TRIAL * proportion * gradient.sign())
+        for weight, gradient, proportion in trials:
+            weight.sub_(TRIAL * proportion * gradient.sign())
         try:
             moved = (unit_rows(encoder(inputs)) - unit_rows(before)).norm(dim=1).mean()
         finally:
-            for weight, original in zip(weights, originals):
+            for (weight, _, _), original in zip(trials, originals):
                 weight.copy_(original)
     return torch.tensor(proportions) * (TRIAL * turn / float(moved) if moved else 0.0)
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from shutil import rmtree
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from torch import nn
 from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.data.clips import Clips
 from opengait_gouda.data.sequences import Sequences
+from opengait_gouda.engine import weights
 from opengait_gouda.engine.embedding import embed_stretches
 from opengait_gouda.engine.encoder import Encoder
 from opengait_gouda.engine.memory import count_pieces
@@ -20,7 +22,7 @@ from opengait_gouda.engine.target import whole
 from opengait_gouda.method.losses import GoudaLoss
 from opengait_gouda.recipes.contrast import part_contrast
 
-from ..fixtures import Tiny, walks
+from ..fixtures import QUICK_FAST, Tiny, last_weights, same_weights, walks
 
 CLIPS = [frames[:4] for frames in list(walks(2).values())[:12]]
 SAME_PERSON = torch.arange(12)[:, None] // 3 == torch.arange(12) // 3
@@ -138,3 +140,24 @@ encoder.probe(clip)
 encoder(encoder.collate([clip] * 32)).sum().backward()
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def every_weight_is_large():
+    weights.LARGE = 1
+    wrap = nn.parallel.DistributedDataParallel.__init__
+
+    def telling(self, *arguments, **options):
+        wrap(self, *arguments, **options)
+        print("Not sent:", sorted(self.parameters_to_ignore))
+
+    nn.parallel.DistributedDataParallel.__init__ = telling
+
+
+def test_a_large_classifier_is_not_sent_between_ranks(bench, no_report):
+    bench.config("GaitBase", {**QUICK_FAST, "curriculum": [100], "repeats": 0.1, "embed_frames": 3})
+    bench.main(ranks=2)
+    expected = last_weights(bench.run)
+    rmtree(bench.run)
+    output = bench.main(ranks=2, before=every_weight_is_large)
+    assert "Not sent: ['BNNecks.bn1d.bias', 'BNNecks.bn1d.weight', 'BNNecks.fc_bin']" in output
+    assert same_weights(last_weights(bench.run), expected)

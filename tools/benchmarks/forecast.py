@@ -61,7 +61,7 @@ def _compared(case: str, cfgs: dict[str, Any], block: dict[str, Any], run: Path)
     config.write_text(yaml.safe_dump({**cfgs, "gouda": {**cfgs["gouda"], **block, "output": str(run)}}))
     plan = _gouda("check", config)[0]
     for command in ("run", "evaluate"):
-        _, seconds, peak = _gouda(command, config)
+        _, seconds, peak = in_fresh_process(_gouda, command, config)  # A child's peak begins at its parent's.
         row = {"Case": case, "Command": command, "Foretold, GB": f"{plan['memory'][command]['host_gb']:.2f}"}
         times = {"Foretold, s": plan["seconds"], "Took, s": round(seconds)} if command == "run" else {}
         yield {**row, "Peak, GB": f"{peak:.2f}", **times}
