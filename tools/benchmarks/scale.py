@@ -79,6 +79,7 @@ def timed(job: str, count: int, channels: int, parts: int) -> dict[str, Any]:
 
 
 def measure(data: Path) -> Iterator[dict[str, Any]]:
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+    # A spawned process would begin at this one's peak of memory.
+    with multiprocessing.get_context("forkserver").Pool(1, maxtasksperchild=1) as pool:
         for size in SIZES:
             yield pool.apply(timed, size)
