@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import psutil
 import torch
 
+from ..compute.devices import bytes_in_use
 from ..compute.tiles import KEPT_BYTES, TILE
 from ..data.sequences import CACHE_BYTES
 from ..engine.embedder import OCCLUDED
@@ -62,7 +62,7 @@ class Memory:
 
 
 def measure(encoder: Encoder, sequence: object) -> Footprint:
-    resident = psutil.Process().memory_info().rss
+    resident = bytes_in_use()
     device = encoder.group.device
     embeddings = torch.atleast_3d(encoder.probe(sequence))
     clips = [PROBE.take(sequence, 0)] * TIMED_CLIPS.get(device.type, 2)
