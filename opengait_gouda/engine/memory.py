@@ -66,8 +66,21 @@ def saved_for_backward(module: nn.Module) -> Iterator[dict[int, int]]:
             sizes[_address(tensor)] = _size(tensor)
         return tensor.detach()
 
-    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+    hooks = torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor)
+    with hooks, _Innermost(hooks):
         yield sizes
+
+
+class _Innermost(TorchFunctionMode):
+    """Only the innermost hooks are called. So a model's own `checkpoint` would hide what its backward pass holds."""
+
+    def __init__(self, hooks: torch.autograd.graph.saved_tensors_hooks) -> None:
+        super().__init__()
+        self.hooks = hooks
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with self.hooks:
+            return func(*args, **kwargs or {})
 
 
 def count_pieces(count: int, size: float, budget: int) -> int:
