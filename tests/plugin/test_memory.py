@@ -10,6 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from opengait_gouda.compute.ranks import ProcessGroup
 from opengait_gouda.data.clips import Clips
@@ -140,6 +141,16 @@ encoder.probe(clip)
 encoder(encoder.collate([clip] * 32)).sum().backward()
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_a_model_that_checkpoints_itself_is_split_like_any_other():
+    class Checkpointing(Tiny):
+        def forward(self, clips):
+            return checkpoint(super().forward, clips, use_reentrant=False)
+
+    encoders = [Encoder(model, ProcessGroup()) for model in (Tiny(), Checkpointing())]
+    plain, own = (encoder.bytes_to_learn(encoder.collate(CLIPS)) for encoder in encoders)
+    assert own >= plain > 4 * CLIPS[0].size
 
 
 def every_weight_is_large():
