@@ -29,6 +29,7 @@ SIZES = [
     ("Finding people and solving", 130_000, 128, 16),
     ("Finding people and solving", 2_000, 256, 62),
     ("Finding people and solving", 20_000, 256, 62),
+    ("Finding people and solving", 120_000, 256, 62),
     ("Algorithm 1", 13_000, 128, 16),
     ("Algorithm 1", 2_000, 256, 62),
     ("Algorithm 1", 20_000, 256, 62),
