@@ -90,7 +90,8 @@ def trial(name: str, block: dict[str, Any] | None) -> dict[str, Any]:
 
     main_py(cfgs)
     host.resume_ckpt(str(job.folder.path / BEST))  # Strictly.
-    before, after = job.source_weights, job.folder.load_weights(job.folder.kept()[-1])
+    trained = job.folder.iterations()[-1]  # The chosen checkpoint may be the first solve.
+    before, after = job.source_weights, job.folder.load_weights(trained)
     convolutions = [key for key, weight in before.items() if weight.ndim > 3]
     return {
         **found,
